@@ -7,7 +7,7 @@ BPF_CFLAGS := -O2 -g -mcpu=v2 -Wall -Wextra -Wno-unused-parameter $(WERROR) \
 SKELETON := $(BUILD)/sampler.skel.h
 LIBS += $(call static_if_present,bpf)
 
-$(BUILD)/obj/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h include/abi/*.h)
+$(BUILD)/obj/bpf/%.bpf.o: bpf/%.bpf.c $(wildcard bpf/*.h bpf/*/*.h include/abi/*.h include/abi/*/*.h)
 	@mkdir -p $(@D)
 	$(CLANG) $(BPF_CPPFLAGS) $(BPF_CFLAGS) -c -o $@ $<
 

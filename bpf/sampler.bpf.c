@@ -1,6 +1,6 @@
 /** @file Take one sample on a perf event. */
 #include "bpf/queries.h"
-#include "bpf/send.h"
+#include "bpf/runtimes/runtimes.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -110,9 +110,12 @@ int take_sample(struct perf_context *context)
 	}
 
 	sample->end = read_user_context();
-	if (sample->end == END_NONE)
+	if (sample->end == END_NONE) {
+		note_runtimes();
 		sample->end = walk_user_stack();
-	if (!(sample->end == END_COLD ? send_cold_sample() : send_sample()))
+	}
+	if ((sample->flags & SAMPLE_HAS_NOTES && !send_notes()) ||
+	    !(sample->end == END_COLD ? send_cold_sample() : send_sample()))
 		count->ring_full++;
 	return 0; /* perf itself records nothing */
 }

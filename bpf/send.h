@@ -43,6 +43,16 @@ ABI_INLINE uint64_t sample_size(const struct scratch *scratch)
 	return sizeof(scratch->sample) + frames * sizeof(uint64_t);
 }
 
+ABI_INLINE bool ring_output(void *ring, void *record, uint64_t size, uint64_t wake)
+{
+	/* In an NMI the ring's lock is only tried, and another CPU may hold it for a moment. */
+#pragma nounroll
+	for (int attempt = 0; attempt < 4; attempt++)
+		if (!bpf_ringbuf_output(ring, record, size, wake))
+			return true;
+	return false;
+}
+
 VERIFIED_ONCE int send_sample(void)
 {
 	struct scratch *scratch = scratch_get();
@@ -52,12 +62,7 @@ VERIFIED_ONCE int send_sample(void)
 	if (!ring)
 		return false;
 	uint64_t wake = wake_flag(scratch, bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA));
-	/* In an NMI the ring's lock is only tried, and another CPU may hold it for a moment. */
-#pragma nounroll
-	for (int attempt = 0; attempt < 4; attempt++)
-		if (!bpf_ringbuf_output(ring, &scratch->sample, sample_size(scratch), wake))
-			return true;
-	return false;
+	return ring_output(ring, &scratch->sample, sample_size(scratch), wake);
 }
 
 /** Note the mount namespace, and whether user space should open this process's files at once. */

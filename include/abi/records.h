@@ -18,6 +18,12 @@ enum sample_flag {
 	SAMPLE_FIRST_SIGHT = 2,
 	/** The stack goes on past what was copied. */
 	SAMPLE_COPY_CUT = 4,
+	/** Records with SAMPLE_NOTES have gone ahead of it. */
+	SAMPLE_HAS_NOTES = 8,
+	/** Only inside BPF: some of those did not fit in the ring. */
+	SAMPLE_NOTES_LOST = 16,
+	/** No sample: `layout` bytes of notes follow, for the next one of this CPU and source. */
+	SAMPLE_NOTES = 64,
 	/** No sample: `layout` bytes follow, the names in its cgroup's path, leaf first, with NULs.
 	 */
 	SAMPLE_CGROUP_NOTE = 128,
@@ -40,7 +46,8 @@ struct sample_record {
 	uint8_t kernel_frames;
 	uint8_t end;
 	uint8_t flags;
-	uint8_t unused[5];
+	uint8_t source; /* 0 for the sampler's perf event */
+	uint8_t unused[4];
 	char thread_name[THREAD_NAME_SIZE];
 };
 _Static_assert(sizeof(struct sample_record) == 80, "no hidden padding");

@@ -114,7 +114,7 @@ int main(int argc, char **argv)
 	const struct symbolizer_config symbols = { .cache_dir = cache,
 						   .cache_bytes = 256 * MIB,
 						   .memory_bytes = budget.symbolizer };
-	require(event_parse("cpu-clock", &config.event, &err) ?: intake_init(&intake, &programs, &budget, &config.labels, &err) ?: drain_init(&drain, &cpus, &intake));
+	require(event_parse("cpu-clock", &config.event, &err) ?: intake_init(&intake, &programs, &budget, &config, &err) ?: drain_init(&drain, &cpus, &intake));
 	require(store_open(&store, dir, &err) ?: symbolizer_open(&symbols, &symbolizer, &err));
 
 	for (int i = 0; i <= MEASURED_WINDOWS; i++) {

@@ -120,7 +120,7 @@ static struct process *walk_cold(const struct unwind_state *state, uint32_t layo
 		processes_of_sample(&processes, &record);
 	}
 	stack->count = 0;
-	unwinder_finish(unwinder, process, state, pieces(), stack);
+	unwinder_finish(unwinder, process, state, pieces(), NULL, stack);
 	unwinder_publish(unwinder);
 	return process;
 }

@@ -45,8 +45,7 @@ int capture_open(const struct capture_config *config, struct capture **out, stru
 	capture->config = config;
 	capture->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
 	if ((rc = programs_load(&capture->programs, config, &budget, possible.end, err)) < 0 ||
-	    (rc = intake_init(&capture->intake, &capture->programs, &budget, &config->labels,
-			      err)) < 0 ||
+	    (rc = intake_init(&capture->intake, &capture->programs, &budget, config, err)) < 0 ||
 	    (rc = cpus_open(&capture->cpus, &capture->programs, config, budget.side_band,
 			    capture->epoll_fd, err)) < 0)
 		return rc;

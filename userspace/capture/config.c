@@ -8,7 +8,7 @@
 enum {
 	PROGRAM_BYTES = 4 << 20,  /* code, libraries and fixed caches */
 	CURL_BYTES = 8 << 20,	  /* with TLS */
-	PER_CPU_BYTES = 40 << 10, /* BPF's scratch, and perf's own structures */
+	PER_CPU_BYTES = 48 << 10, /* BPF's scratch, and perf's own structures */
 };
 
 size_t budget_default_limit(unsigned cpus)
@@ -53,6 +53,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		.processes = limit / 12,
 		.rules = limit / 32,
 		.labels = limit / 32,
+		.runtimes = limit / 16,
 		.curl = config->labels.watches_pods || config->labels.api_url ? CURL_BYTES : 0,
 		.window = limit / (cpus > CPUS_PER_RING ? 7 : 12),
 		.descriptors = plan_descriptors(cpus),
@@ -63,7 +64,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		budget.table_cells *
 			(sizeof(union cell) + sizeof(struct bucket) / CELLS_PER_BUCKET);
 	size_t spoken_for = PROGRAM_BYTES + budget.in_kernel + budget.processes + budget.rules +
-			    budget.labels + budget.curl + 2 * budget.window;
+			    budget.labels + budget.runtimes + budget.curl + 2 * budget.window;
 	budget.symbolizer = limit - MIN(spoken_for, limit);
 	return budget;
 }

@@ -15,6 +15,7 @@ struct capture_config {
 	struct label_config labels;
 	const char *btf_path;
 	bool allow_unsafe_kernel;
+	bool keeps_runtime_glue;
 	size_t memory_bytes; /* or 0 for budget_default_limit() */
 };
 
@@ -23,7 +24,7 @@ struct budget {
 	size_t ring, side_band; /* for each ring and each CPU */
 	size_t table_cells;
 	size_t in_kernel; /* all of the above, and BPF's scratch */
-	size_t processes, rules, labels;
+	size_t processes, rules, labels, runtimes;
 	size_t curl;	   /* 0 without the API watch; exporters use the same copy */
 	size_t window;	   /* one closes early at this size, and stops growing at twice that */
 	size_t symbolizer; /* whatever is left */

@@ -5,23 +5,32 @@
 #define EXPIRE_EVERY_NS (5 * NS_PER_SECOND)
 
 int intake_init(struct intake *intake, struct programs *programs, const struct budget *budget,
-		const struct label_config *labels, struct wick_error *err)
+		const struct capture_config *config, struct wick_error *err)
 {
 	struct window_sources *sources = &intake->sources;
 	processes_init(&sources->processes, budget->descriptors);
 	kernel_names_init(&sources->kernel_names, programs);
-	int rc = labeler_init(&sources->labeler, labels, &sources->processes, programs->targets,
-			      budget->labels, err);
+	int rc = labeler_init(&sources->labeler, &config->labels, &sources->processes,
+			      programs->targets, budget->labels, err);
 	sources->byte_limit = budget->window;
 	/* Two windows at twice this still leave some for the unwinder. */
 	sources->file_limit = sources->processes.files.open_limit / 5;
 	intake->budget = *budget;
+	intake->runtimes = (struct runtimes){
+		.processes = &sources->processes,
+		.briefings = { programs->briefings_fd, programs->briefing_filter },
+		.keeps_glue = config->keeps_runtime_glue,
+		.byte_limit = budget->runtimes,
+		.open_limit = budget->descriptors / 16,
+	};
 	intake->unwinder = unwinder_new(&sources->processes, &programs->tables);
 	return intake->unwinder ? rc : error_no_memory(err);
 }
 
 void intake_drop(struct intake *intake)
 {
+	runtimes_drop(&intake->runtimes);
+	pending_notes_drop(&intake->pending_notes);
 	unwinder_free(intake->unwinder);
 	kernel_names_drop(&intake->sources.kernel_names);
 	labeler_drop(&intake->sources.labeler);
@@ -35,24 +44,99 @@ void intake_begin(struct intake *intake, int64_t now_ns, int64_t unix_offset_ns)
 	labeler_refresh(&intake->sources.labeler, now_ns);
 }
 
-static const struct user_stack *finish_stack(struct intake *intake, struct process *process,
-					     const struct raw_sample *sample)
+/* Cut the stack where its addresses can no longer be trusted to name the code that ran. */
+static void cut_stale_frames(const struct process *process, const struct sample_record *record,
+			     struct user_frames *user)
 {
-	const struct sample_record *record = sample->record;
-	process->witness.mount_namespace = sample->cold->mount_namespace;
+	const struct address_space *space = process_space(process);
+	/* BPF walked a record's own frames by spans that may since have been replaced. */
+	size_t walked_by_bpf =
+		record->generation && user->end != END_RING_FULL ? record->user_frames : 0;
+	const struct mapping *mapping = NULL;
+	for (size_t i = 0; i < user->count; i++) {
+		uint64_t marks = i < record->user_frames ? 0 : user->frames[i] & FRAME_MARKS;
+		uint64_t frame = user->frames[i] & ~marks;
+		if (marks & FRAME_NAMED ||
+		    (mapping && frame >= mapping->start && frame < mapping->end))
+			continue;
+		if (!(mapping = address_space_find(space, frame))) {
+			user->count = i;
+			if (user->end != END_32_BIT && user->end != END_RING_FULL)
+				user->end = END_NO_MAPPING;
+		} else if (mapping->is_late && (int64_t)record->time_ns < mapping->mapped_ns) {
+			*user = (struct user_frames){ user->frames, i, END_STALE_MAPPING };
+		} else if (i < walked_by_bpf && mapping->serial > record->generation) {
+			*user = (struct user_frames){ user->frames, i + 1, END_STALE_MAPPING };
+		}
+	}
+	/* Late in exec the new program is mapped while the registers are still the old one's. */
+	if (record->flags & SAMPLE_IN_EXEC && user->end >= END_FIRST_CUT && user->count <= 1)
+		*user = (struct user_frames){ user->frames, 0, END_EXEC };
+}
+
+static enum stack_end step_hosted(void *context, struct foreign_step *step)
+{
+	struct finished_sample *sample = context;
+	return hosted_step(sample->hosted, &sample->context, step);
+}
+
+static void copy_walked_frames(struct user_stack *stack, const struct raw_sample *raw)
+{
+	stack->count = raw->record->user_frames;
+	stack->end = raw->record->end;
+	memcpy(stack->frames, raw->user_frames, stack->count * sizeof(*stack->frames));
+}
+
+static void walk_cold_stack(struct intake *intake, struct finished_sample *sample)
+{
+	const struct foreign_code foreign = { step_hosted, sample };
+	copy_walked_frames(&intake->stack, &sample->raw);
+	unwinder_finish(intake->unwinder, sample->context.process, &sample->raw.cold->state,
+			sample->raw.stack_pieces, sample->hosted ? &foreign : NULL, &intake->stack);
+}
+
+static void finish_cold_stack(struct intake *intake, struct finished_sample *sample)
+{
+	const struct sample_record *record = sample->raw.record;
+	struct process *process = sample->context.process;
+	struct user_stack *stack = &intake->stack;
 	if (record->flags & SAMPLE_FIRST_SIGHT)
 		processes_secure_files(&intake->sources.processes, process);
-
-	struct user_stack *stack = &intake->finished;
-	stack->count = record->user_frames;
-	memcpy(stack->frames, sample->user_frames, stack->count * sizeof(*stack->frames));
-	unwinder_finish(intake->unwinder, process, &sample->cold->state, sample->stack_pieces,
-			stack);
+	walk_cold_stack(intake, sample);
+	if (runtimes_discover(&intake->runtimes, &sample->context, stack)) {
+		sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
+		walk_cold_stack(intake, sample);
+	}
 	if (stack->end == END_UNREADABLE_STACK && record->flags & SAMPLE_COPY_CUT) {
 		stack->end = END_STACK_TOO_LARGE;
 		process->published.is_urgent = true;
 	}
-	return stack;
+}
+
+/* Most stacks need nothing, and are read where they lie in the ring. */
+static void finish_stack(struct intake *intake, struct finished_sample *sample)
+{
+	const struct raw_sample *raw = &sample->raw;
+	const struct sample_record *record = raw->record;
+	struct user_stack *stack = &intake->stack;
+	if (raw->cold)
+		sample->context.process->witness.mount_namespace = raw->cold->mount_namespace;
+	sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
+	sample->user = (struct user_frames){ raw->user_frames, record->user_frames, record->end };
+	if (raw->cold) {
+		finish_cold_stack(intake, sample);
+		sample->user = (struct user_frames){ stack->frames, stack->count, stack->end };
+	}
+	cut_stale_frames(sample->context.process, record, &sample->user);
+	if (!sample->hosted)
+		return;
+	if (!raw->cold)
+		copy_walked_frames(stack, raw);
+	stack->count = sample->user.count;
+	stack->end = sample->user.end;
+	hosted_mix(sample->hosted, &sample->context, stack);
+	runtime_settle_glue(stack, intake->runtimes.keeps_glue);
+	sample->user = (struct user_frames){ stack->frames, stack->count, stack->end };
 }
 
 void intake_sample(struct intake *intake, struct window *window, const struct sample_record *record)
@@ -62,20 +146,34 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 		labeler_note_cgroup(labeler, record);
 		return;
 	}
-	struct raw_sample sample = raw_sample_of(record);
-	struct process *process = processes_of_sample(&intake->sources.processes, record);
+	if (record->flags & SAMPLE_NOTES) {
+		pending_notes_add(&intake->pending_notes, record);
+		return;
+	}
+	struct processes *processes = &intake->sources.processes;
+	struct process *process = processes_of_sample(processes, record);
+	struct finished_sample sample = {
+		.raw = raw_sample_of(record),
+		.context = { record, .processes = processes, process, &window->sink },
+	};
+	bool has_notes = pending_notes_take(&intake->pending_notes, record, &sample.context.notes);
 	if (process && !labeler_admits(labeler, process, record))
 		return;
-	if (process && record->generation)
+	if (!process || !has_notes || !window_has_room(window)) {
+		window->losses[LOSS_MEMORY_LIMIT]++;
+		return;
+	}
+	if (record->generation)
 		unwinder_note_hot(intake->unwinder, process);
-	window_add(window, process, &sample,
-		   process && sample.cold ? finish_stack(intake, process, &sample) : NULL);
+	finish_stack(intake, &sample);
+	window_add(window, &sample);
 }
 
 void intake_end(struct intake *intake)
 {
 	struct processes *processes = &intake->sources.processes;
 	unwinder_publish(intake->unwinder);
+	runtimes_expire(&intake->runtimes);
 	if (processes->files.now_ns - intake->expired_ns < EXPIRE_EVERY_NS &&
 	    processes_bytes(processes) <= intake->budget.processes)
 		return;

@@ -1,18 +1,21 @@
 /** @file Everything between a record in a ring and a sample in a window. It needs no BPF. */
 #pragma once
+#include "userspace/capture/pending_notes.h"
 #include "userspace/capture/window.h"
 
 struct intake {
 	struct window_sources sources;
 	struct unwinder *unwinder;
+	struct runtimes runtimes;
+	struct pending_notes pending_notes;
 	struct budget budget;
 	int64_t expired_ns;
-	struct user_stack finished;
+	struct user_stack stack;
 };
 
 /** Borrows `programs`. Call intake_drop() even after a failure. */
 int intake_init(struct intake *intake, struct programs *programs, const struct budget *budget,
-		const struct label_config *labels, struct wick_error *err);
+		const struct capture_config *config, struct wick_error *err);
 /** Every window must have been freed. */
 void intake_drop(struct intake *intake);
 

@@ -223,6 +223,8 @@ int programs_load(struct programs *programs, const struct capture_config *config
 
 	struct sampler_bpf *skeleton = programs->skeleton;
 	programs->tables.oldest = &skeleton->bss->oldest_position;
+	programs->briefings_fd = bpf_map__fd(skeleton->maps.briefings);
+	programs->briefing_filter = skeleton->bss->briefing_filter;
 	programs->targets.control = &skeleton->bss->targeting;
 	if (!(programs->tables.cells = share_array(skeleton->maps.cells)) ||
 	    !(programs->tables.buckets = share_array(skeleton->maps.buckets)) ||

@@ -10,6 +10,8 @@ struct programs {
 	int cgroup_fd;
 	struct tables tables;
 	struct shared_targets targets;
+	int briefings_fd;
+	volatile uint8_t *briefing_filter;
 	volatile struct cpu_counters *counters; /* one for each possible CPU */
 	uint64_t *target_pids;
 	size_t cpu_count, pid_words, ring_size, ring_count;

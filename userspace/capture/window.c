@@ -38,6 +38,7 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 		.start_ns = start_ns,
 		.unix_offset_ns = unix_offset_ns,
 		.sources = sources,
+		.sink = { profile },
 		.serial = ++sources->window_count,
 		.tid_key = wick_string(profile, "tid"),
 		.cpu_key = wick_string(profile, "cpu"),
@@ -54,6 +55,7 @@ static void drop_indexes(struct window *window)
 	map_drop(&window->threads);
 	map_drop(&window->mappings);
 	map_drop(&window->kernel_locations);
+	map_drop(&window->sink.frames);
 }
 
 void window_free(struct window *window)
@@ -72,7 +74,7 @@ void window_free(struct window *window)
 static size_t window_bytes(const struct window *window)
 {
 	return wick_profile_bytes(window->profile) + map_bytes(&window->stacks) +
-	       map_bytes(&window->threads);
+	       map_bytes(&window->threads) + map_bytes(&window->sink.frames);
 }
 
 bool window_is_full(const struct window *window)
@@ -81,19 +83,18 @@ bool window_is_full(const struct window *window)
 	       window->pinned.count >= window->sources->file_limit;
 }
 
-void window_add(struct window *window, struct process *process, const struct raw_sample *sample,
-		const struct user_stack *finished)
+bool window_has_room(const struct window *window)
 {
-	const struct sample_record *record = sample->record;
-	if (!process || window_bytes(window) > 2 * window->sources->byte_limit) {
-		window->losses[LOSS_MEMORY_LIMIT]++;
-		return;
-	}
-	enum stack_end end = finished ? finished->end : record->end;
-	wick_id stack = window_stack(window, process, sample,
-				     finished ? finished->frames : sample->user_frames,
-				     finished ? finished->count : record->user_frames, &end);
-	wick_id labels = window_labels(window, process, record);
+	return window_bytes(window) <= 2 * window->sources->byte_limit;
+}
+
+void window_add(struct window *window, struct finished_sample *sample)
+{
+	const struct sample_record *record = sample->raw.record;
+	wick_id stack = window_stack(window, sample);
+	wick_id labels = window_labels(window, sample->context.process, record);
+	if (sample->hosted)
+		labels = hosted_label(sample->hosted, &sample->context, labels);
 	/* One that was being written as the last window closed. */
 	int64_t time_ns = MAX((int64_t)record->time_ns, window->start_ns) + window->unix_offset_ns;
 	const int64_t values[] = { 1, (int64_t)record->period };
@@ -102,8 +103,8 @@ void window_add(struct window *window, struct process *process, const struct raw
 		return;
 	}
 	window->samples++;
-	window->cold_samples += finished || end == END_RING_FULL;
-	window->ends[end]++;
+	window->cold_samples += sample->raw.cold || record->end == END_RING_FULL;
+	window->ends[sample->user.end]++;
 }
 
 static void add_count(struct window *window, const char *group, const char *name, uint64_t count)

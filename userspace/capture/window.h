@@ -8,7 +8,7 @@
 #include "userspace/capture/sample_ring.h"
 #include "userspace/labels/labeler.h"
 #include "userspace/names/names.h"
-#include "userspace/unwind/unwinder.h"
+#include "userspace/runtimes/runtimes.h"
 
 enum loss {
 	LOSS_RING_FULL,
@@ -30,6 +30,21 @@ struct window_sources {
 		file_limit; /* a window asks to be closed at these, and stops at twice them */
 };
 
+/** Leaf first. Each is an address in one of the process's mappings, or has FRAME_NAMED. */
+struct user_frames {
+	const uint64_t *frames;
+	size_t count;
+	enum stack_end end;
+};
+
+/** A sample whose user stack is final. */
+struct finished_sample {
+	struct raw_sample raw;
+	struct runtime_sample context;
+	struct hosted *hosted; /* or NULL */
+	struct user_frames user;
+};
+
 struct window {
 	struct wick_profile *profile;
 	VEC(struct mapped_file) files; /* for names_fill(); valid until the window is freed */
@@ -41,6 +56,7 @@ struct window {
 	VEC(struct binary *) pinned;
 	/* From a hash of what the kernel sent to ids in the profile. */
 	struct map stacks, threads, mappings, kernel_locations;
+	struct frame_sink sink;
 	uint64_t kernel_generation; /* of `kernel_locations` */
 	wick_id tid_key, cpu_key;
 	wick_id main_mapping; /* by majority vote */
@@ -54,9 +70,10 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 /** Only in the thread that adds samples. NULL is fine. */
 void window_free(struct window *window);
 
-/** Add a sample, or count it as lost. With END_COLD, `finished` is its user stack. */
-void window_add(struct window *window, struct process *process, const struct raw_sample *sample,
-		const struct user_stack *finished);
+/** Whether it may grow at all. */
+bool window_has_room(const struct window *window);
+/** Add a sample, or count it as lost. */
+void window_add(struct window *window, struct finished_sample *sample);
 bool window_is_full(const struct window *window);
 /** Write its span and its counts into the profile. */
 void window_close(struct window *window, int64_t end_ns, size_t cpu_count);
@@ -67,10 +84,7 @@ void window_check_files(struct window *window);
 
 /** A window's id for the mapping, whose file it keeps open; 0 if the mapping is no ELF code. */
 wick_id window_mapping(struct window *window, struct process *process, struct mapping *mapping);
-/** May change `*end`. */
-wick_id window_stack(struct window *window, struct process *process,
-		     const struct raw_sample *sample, const uint64_t *user_frames,
-		     size_t user_count, enum stack_end *end);
+wick_id window_stack(struct window *window, const struct finished_sample *sample);
 wick_id window_labels(struct window *window, struct process *process,
 		      const struct sample_record *record);
 /** As in "[truncated: REASON]". */

@@ -122,8 +122,10 @@ struct frame {
 	uint64_t address; /* ELF virtual, or the offset that names it */
 };
 #define OPAQUE_CODE (1ULL << 63)
+/* A frame that a runtime has named; its address is its location. */
+#define NAMED_CODE 0
 
-struct user_frames {
+struct located_frames {
 	struct process *process;
 	const uint64_t *raw;
 	size_t count;
@@ -131,31 +133,18 @@ struct user_frames {
 	struct frame frames[MAX_USER_FRAMES];
 };
 
-/* Fill in `frames`, and cut the stack where they can no longer be trusted. */
-static int locate_frames(struct window *window, const struct sample_record *record,
-			 struct user_frames *user)
+static int locate_frames(struct window *window, struct located_frames *user)
 {
-	/* BPF walked a record's own frames by spans that may since have been replaced. */
-	size_t walked_by_bpf =
-		record->generation && user->end != END_RING_FULL ? record->user_frames : 0;
 	for (size_t i = 0; i < user->count;) {
+		if (user->raw[i] & FRAME_NAMED) {
+			user->frames[i] = (struct frame){ NAMED_CODE, user->raw[i] & ~FRAME_NAMED };
+			i++;
+			continue;
+		}
 		struct mapping *mapping =
 			address_space_find(process_space(user->process), user->raw[i]);
-		if (!mapping) {
-			user->count = i;
-			if (user->end != END_32_BIT && user->end != END_RING_FULL)
-				user->end = END_NO_MAPPING;
-			break;
-		}
-		if (mapping->is_late && (int64_t)record->time_ns < mapping->mapped_ns) {
-			user->count = i;
-			user->end = END_STALE_MAPPING;
-			break;
-		}
-		if (i < walked_by_bpf && mapping->serial > record->generation) {
-			user->count = i + 1;
-			user->end = END_STALE_MAPPING;
-		}
+		if (!mapping)
+			return -EINVAL;
 		wick_id id = window_mapping(window, user->process, mapping);
 		if (id < 0)
 			return id;
@@ -173,9 +162,12 @@ static int locate_frames(struct window *window, const struct sample_record *reco
 	return 0;
 }
 
-static wick_id user_location(struct wick_profile *profile, const struct user_frames *user, size_t i)
+static wick_id user_location(struct wick_profile *profile, const struct located_frames *user,
+			     size_t i)
 {
 	const struct frame *frame = &user->frames[i];
+	if (frame->code == NAMED_CODE)
+		return (wick_id)frame->address;
 	if (frame->code & OPAQUE_CODE)
 		return opaque_location(profile,
 				       address_space_find(user->process->space, user->raw[i]),
@@ -203,7 +195,7 @@ static wick_id remember(struct window *window, uint64_t key, wick_id stack)
  * not met before mostly share their root end with others, so every BLOCK frames of that is kept
  * too.
  */
-static wick_id user_stack_of(struct window *window, const struct user_frames *user)
+static wick_id user_stack_of(struct window *window, const struct located_frames *user)
 {
 	enum {
 		BLOCK = 8
@@ -234,28 +226,21 @@ static wick_id user_stack_of(struct window *window, const struct user_frames *us
 	return wick_stack_push(window->profile, stack, leaf);
 }
 
-wick_id window_stack(struct window *window, struct process *process,
-		     const struct raw_sample *sample, const uint64_t *user_frames,
-		     size_t user_count, enum stack_end *end)
+wick_id window_stack(struct window *window, const struct finished_sample *sample)
 {
-	const struct sample_record *record = sample->record;
-	struct user_frames user;
-	user.process = process;
-	user.raw = user_frames;
-	user.count = user_count;
-	user.end = *end;
-	if (locate_frames(window, record, &user) < 0)
-		return -ENOMEM;
-	/* Late in exec the new program is mapped while the registers are still the old one's. */
-	if (record->flags & SAMPLE_IN_EXEC && user.end >= END_FIRST_CUT && user.count <= 1) {
-		user.end = END_EXEC;
-		user.count = 0;
-	}
-	*end = user.end;
+	const struct sample_record *record = sample->raw.record;
+	struct located_frames user;
+	user.process = sample->context.process;
+	user.raw = sample->user.frames;
+	user.count = sample->user.count;
+	user.end = sample->user.end;
+	int rc = locate_frames(window, &user);
+	if (rc < 0)
+		return rc;
 	wick_id stack = user_stack_of(window, &user);
 	for (size_t i = record->kernel_frames; i--;)
 		stack = wick_stack_push(
 			window->profile, stack,
-			kernel_location(window, sample->kernel_frames[i] - (i > 0)));
+			kernel_location(window, sample->raw.kernel_frames[i] - (i > 0)));
 	return stack;
 }

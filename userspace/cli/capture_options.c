@@ -15,6 +15,8 @@ static const struct option_spec specs[] = {
 	  "only these processes and their descendants" },
 	{ "cgroup", 0, OPTION_TEXT, FIELD(config.cgroup_path), "PATH",
 	  "only this cgroup directory and those below it" },
+	{ "runtime-frames", 0, OPTION_FLAG, FIELD(config.keeps_runtime_glue), NULL,
+	  "keep an interpreter's own frames between those of its language" },
 	{ "compression", 0, OPTION_CHOICE, FIELD(compression), "gzip|zstd|none",
 	  "of the output (gzip, which every pprof tool reads)" },
 	{ "memory-limit", 0, OPTION_SIZE, FIELD(memory_bytes), "SIZE",

@@ -10,13 +10,13 @@
 enum {
 	MAX_PROGRAM_HEADERS = 128,
 	MAX_SECTIONS = 1024,
-	MAX_NOTES_SIZE = 2048,
+	MAX_ELF_NOTES_SIZE = 2048,
 	MAX_NAMES_SIZE = 16 << 10
 };
 
 static void read_build_id(int fd, const Elf64_Phdr *header, char *hex)
 {
-	uint8_t notes[MAX_NOTES_SIZE];
+	uint8_t notes[MAX_ELF_NOTES_SIZE];
 	size_t size = MIN(header->p_filesz, sizeof(notes));
 	if (file_read_at(fd, notes, size, header->p_offset) < 0)
 		return;
@@ -57,6 +57,8 @@ int elf_layout_read(int fd, struct elf_layout *out)
 						      header->p_flags & PF_X };
 		else if (header->p_type == PT_GNU_EH_FRAME)
 			out->eh_frame_hdr = extent;
+		else if (header->p_type == PT_DYNAMIC)
+			out->dynamic = extent;
 		else if (header->p_type == PT_NOTE && !out->build_id[0])
 			read_build_id(fd, header, out->build_id);
 	}

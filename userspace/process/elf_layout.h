@@ -21,7 +21,7 @@ struct elf_layout {
 		bool is_code;
 	} segments[ELF_MAX_SEGMENTS];
 	size_t segment_count;
-	struct elf_extent eh_frame_hdr;
+	struct elf_extent eh_frame_hdr, dynamic;
 	uint64_t sections_offset;
 	uint16_t section_count, section_names;
 	char build_id[2 * ELF_MAX_BUILD_ID + 1]; /* hex, or "" */

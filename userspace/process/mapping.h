@@ -25,6 +25,8 @@ struct binary {
 	struct root *root; /* while open: where its debug files are; NULL for the agent's own */
 	uint32_t references;
 	uint32_t pins; /* while not 0, `fd` and `root` stay open */
+	bool is_inspected;
+	uint8_t runtime_kinds; /* once inspected: a bit for each that it holds */
 	int64_t used_ns;
 	int64_t checked_ns; /* it had not changed at this time */
 	struct file_stamp {

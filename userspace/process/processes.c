@@ -166,7 +166,7 @@ static bool is_same_file(const struct mapping *old, const struct kernel_mapping 
 static int load_mapping(const struct kernel_mapping *now, void *context)
 {
 	struct loading *loading = context;
-	if (!now->is_code)
+	if (!now->is_code || now->start > INT64_MAX) /* [vsyscall] is the kernel's */
 		return 0;
 	if (loading->found.count == ADDRESS_SPACE_MAX_MAPPINGS)
 		return 1;

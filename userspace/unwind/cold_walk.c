@@ -4,6 +4,7 @@
 struct walk {
 	struct unwinder *unwinder;
 	struct process *process;
+	const struct foreign_code *foreign;
 	struct stack_memory memory;
 	struct unwind_state state;
 	bool notes_wants;
@@ -130,14 +131,27 @@ static enum stack_end step_with_registers(struct walk *walk, struct mapping *map
 	return end == END_COLD ? END_NO_UNWIND_INFO : end;
 }
 
+static enum stack_end step_foreign(struct walk *walk, struct mapping *mapping,
+				   struct user_stack *stack)
+{
+	struct foreign_step step = { mapping, &walk->state, &walk->memory, stack,
+				     walk->unwinder->code_mask };
+	enum stack_end end = walk->foreign->step(walk->foreign->context, &step);
+	if (end != END_COLD)
+		walk->registers.known = 0;
+	return end;
+}
+
 static enum stack_end walk_frames(struct walk *walk, struct user_stack *stack)
 {
 	struct address_space *space = process_space(walk->process);
 	struct mapping *mapping = NULL;
+	/* A foreign step may push no frame, and its stack may be made to loop. */
+	size_t steps_left = 8UL * MAX_USER_FRAMES;
 	for (enum stack_end end = END_NONE;;) {
 		if (end != END_NONE)
 			return end;
-		if (stack->count == MAX_USER_FRAMES)
+		if (stack->count == MAX_USER_FRAMES || !steps_left--)
 			return END_TOO_DEEP;
 		uint64_t address = unwind_address(&walk->state);
 		if (!mapping || address < mapping->start || address >= mapping->end) {
@@ -145,6 +159,8 @@ static enum stack_end walk_frames(struct walk *walk, struct user_stack *stack)
 				return END_NO_MAPPING;
 			mapping->is_sampled = true;
 		}
+		if (walk->foreign && (end = step_foreign(walk, mapping, stack)) != END_COLD)
+			continue;
 		stack->frames[stack->count++] = address;
 		if (walk->notes_wants)
 			unwinder_want(walk->unwinder, walk->process, address);
@@ -162,11 +178,12 @@ static enum stack_end walk_frames(struct walk *walk, struct user_stack *stack)
 
 void unwinder_finish(struct unwinder *unwinder, struct process *process,
 		     const struct unwind_state *state, struct reader stack_pieces,
-		     struct user_stack *stack)
+		     const struct foreign_code *foreign, struct user_stack *stack)
 {
 	struct walk walk;
 	walk.unwinder = unwinder;
 	walk.process = process;
+	walk.foreign = foreign;
 	walk.notes_wants = unwinder_note_cold(unwinder, process);
 	stack_memory_init(&walk.memory, stack_pieces);
 	size_t walked = stack->count;

@@ -13,14 +13,29 @@ struct user_stack {
 	enum stack_end end;
 };
 
+/** A frame of a cold walk, offered to whoever knows code that no CFI describes. */
+struct foreign_step {
+	struct mapping *mapping;
+	struct unwind_state *state;
+	struct stack_memory *memory; /* see stack_copy.h */
+	struct user_stack *stack;    /* has room for one frame at least */
+	uint64_t code_mask;
+};
+
+struct foreign_code {
+	/** Push the frame and move to its caller, or return END_COLD to leave that to the CFI. */
+	enum stack_end (*step)(void *context, struct foreign_step *step);
+	void *context;
+};
+
 /** Borrows both arguments. NULL without memory. */
 struct unwinder *unwinder_new(struct processes *processes, struct tables *tables);
 void unwinder_free(struct unwinder *unwinder);
 
-/** Append the frames from `state` on, and set the stack's end. */
+/** Append the frames from `state` on, and set the stack's end. `foreign` may be NULL. */
 void unwinder_finish(struct unwinder *unwinder, struct process *process,
 		     const struct unwind_state *state, struct reader stack_pieces,
-		     struct user_stack *stack);
+		     const struct foreign_code *foreign, struct user_stack *stack);
 /** Tell the unwinder of a sample that BPF finished, so that it keeps the process's spans current.
  */
 void unwinder_note_hot(struct unwinder *unwinder, struct process *process);

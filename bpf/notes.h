@@ -1,0 +1,67 @@
+/** @file Collect notes on the current sample, and send them ahead of it. */
+#pragma once
+#include "abi/notes.h"
+#include "bpf/send.h"
+
+enum {
+	NOTEBOOK_SIZE = 4096
+};
+
+struct notebook {
+	uint64_t used;
+	struct sample_record head;
+	uint8_t bytes[NOTEBOOK_SIZE + MAX_NOTE_SIZE];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(struct notebook));
+} notebooks SEC(".maps");
+
+/** @return false if the ring is full, which loses the sample too. */
+VERIFIED_ONCE int send_notes(void)
+{
+	struct scratch *scratch = scratch_get();
+	struct notebook *book = array_at(&notebooks, 0);
+	if (!scratch || !book)
+		return false;
+	uint64_t used = book->used;
+	book->used = 0;
+	void *ring = ring_of(scratch->sample.cpu);
+	if (!ring || used > sizeof(book->bytes) || scratch->sample.flags & SAMPLE_NOTES_LOST)
+		return false;
+	if (!used)
+		return true;
+	book->head = scratch->sample;
+	book->head.flags = SAMPLE_NOTES;
+	book->head.layout = used;
+	if (!ring_output(ring, &book->head, sizeof(book->head) + used, BPF_RB_NO_WAKEUP)) {
+		scratch->sample.flags |= SAMPLE_NOTES_LOST;
+		return false;
+	}
+	return true;
+}
+
+/** MAX_NOTE_SIZE bytes to write a note in, which counts once note_end() is called. */
+ABI_INLINE void *note_begin(void)
+{
+	struct notebook *book = array_at(&notebooks, 0);
+	return book ? &book->bytes[book->used & (NOTEBOOK_SIZE - 8)] : NULL;
+}
+
+/** `size` includes the header, and is rounded up. @return false if the sample has been lost. */
+VERIFIED_ONCE int note_end(uint32_t kind, uint32_t size)
+{
+	struct scratch *scratch = scratch_get();
+	struct notebook *book = array_at(&notebooks, 0);
+	if (!scratch || !book || size < sizeof(struct note) || size > MAX_NOTE_SIZE)
+		return false;
+	size = (size + 7) & ~7U;
+	*(struct note *)&book->bytes[book->used & (NOTEBOOK_SIZE - 8)] =
+		(struct note){ kind, size };
+	scratch->sample.flags |= SAMPLE_HAS_NOTES;
+	book->used += size;
+	return book->used < NOTEBOOK_SIZE || send_notes();
+}

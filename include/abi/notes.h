@@ -1,0 +1,57 @@
+/**
+ * @file What BPF adds to a sample beside its native stack, and what user space tells BPF of the
+ * runtimes in a process.
+ */
+#pragma once
+#include "cells.h"
+
+enum note_kind {
+	NOTE_NONE,
+
+	NOTE_GO = 16, /* each producer numbers its own from here */
+	NOTE_PYTHON = 32,
+	NOTE_HOTSPOT = 48,
+	NOTE_V8 = 64,
+	NOTE_TRACE = 80,
+	NOTE_SOURCE = 96,
+	NOTE_DATA = 112,
+};
+
+/** Every note begins with this. Notes go ahead of their sample, in records of their own. */
+struct note {
+	uint16_t kind;
+	uint16_t size; /* with this header; a multiple of 8 */
+};
+
+enum {
+	MAX_NOTE_SIZE = 2048,
+	/** Of all the notes of one sample. */
+	MAX_NOTES_SIZE = 256 << 10,
+};
+
+/** In the order in which they may claim a frame. */
+enum runtime_kind {
+	RUNTIME_GO,
+	RUNTIME_PYTHON,
+	RUNTIME_HOTSPOT,
+	RUNTIME_V8,
+	RUNTIME_JIT,
+	RUNTIME_TRACE,
+	RUNTIME_COUNT,
+};
+
+enum {
+	MAX_BRIEFINGS = 2048,
+	BRIEFING_FILTER_SLOTS = 4096,
+};
+
+/** What one runtime's BPF code needs to know about a process, laid out as that runtime likes. */
+struct briefing {
+	uint64_t words[24];
+};
+
+/** `subject` is a space key, or the key of a program. */
+ABI_INLINE uint64_t briefing_key(uint64_t subject, enum runtime_kind kind)
+{
+	return abi_mix(subject, kind);
+}

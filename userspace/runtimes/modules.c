@@ -1,0 +1,15 @@
+#include "userspace/runtimes/runtimes.h"
+
+const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
+	[RUNTIME_GO] = NULL,
+
+	[RUNTIME_PYTHON] = NULL,
+
+	[RUNTIME_HOTSPOT] = NULL,
+
+	[RUNTIME_V8] = NULL,
+
+	[RUNTIME_JIT] = NULL,
+
+	[RUNTIME_TRACE] = NULL,
+};
