@@ -65,11 +65,40 @@ static void only_replacing_sampled_code_is_volatile(void **state)
 	}
 }
 
+static void anonymous_code_outdates_only_files(void **state)
+{
+	static struct mapped_inode file;
+	AUTO(address_space) struct address_space *space = address_space_new();
+	const struct mapping library = { 20 * PAGE, 22 * PAGE, .serial = 1, .file = &file };
+	const struct mapping heap[] = { { 4 * PAGE, 6 * PAGE, .serial = 2 },
+					{ 8 * PAGE, 9 * PAGE, .serial = 3 },
+					{ 5 * PAGE, 12 * PAGE, .serial = 4 } };
+	assert_int_equal(address_space_map(&space, &library), 0);
+	address_space_find(space, library.start)->is_sampled = true;
+	for (size_t i = 0; i < ARRAY_LEN(heap); i++) {
+		assert_int_equal(address_space_map(&space, &heap[i]), 0);
+		address_space_find(space, heap[0].start)->is_sampled = true;
+	}
+	const struct mapping *joined = address_space_find(space, 11 * PAGE);
+	assert_int_equal(joined->start, heap[0].start);
+	assert_true(joined->is_sampled && !joined->is_volatile && !joined->serial);
+	assert_int_equal(space->serial, library.serial);
+
+	const struct mapping over_file = { 21 * PAGE, 23 * PAGE, .serial = 5 },
+			     grown = { 22 * PAGE, 24 * PAGE, .serial = 6 };
+	assert_int_equal(address_space_map(&space, &over_file), 0);
+	assert_int_equal(address_space_map(&space, &grown), 0);
+	joined = address_space_find(space, over_file.start);
+	assert_true(joined->is_volatile && joined->serial == over_file.serial);
+	assert_int_equal(space->serial, over_file.serial);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(overlaps_and_forks_agree_with_a_page_table),
 		cmocka_unit_test(only_replacing_sampled_code_is_volatile),
+		cmocka_unit_test(anonymous_code_outdates_only_files),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

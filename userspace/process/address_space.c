@@ -51,6 +51,31 @@ struct mapping *address_space_overlap(const struct address_space *space, uint64_
 	return &space->mappings.items[at];
 }
 
+/*
+ * A JIT protects and grows its pages all the time. All anonymous code is walked in the same way, so
+ * nothing that BPF knows is outdated by that: it becomes one mapping with what it overlaps.
+ */
+static void join_anonymous(struct mapping *added, const struct mapping *covered, size_t count)
+{
+	bool replaces_file = added->is_late || added->is_volatile;
+	for (size_t i = 0; i < count; i++)
+		replaces_file |= covered[i].file != NULL;
+	if (replaces_file)
+		return;
+	added->serial = 0;
+	for (const struct mapping *old = covered; old < covered + count; old++) {
+		added->start = MIN(added->start, old->start);
+		added->end = MAX(added->end, old->end);
+		added->is_sampled |= old->is_sampled;
+		if (old->serial <= added->serial)
+			continue;
+		added->serial = old->serial;
+		added->mapped_ns = old->mapped_ns;
+		added->is_volatile = old->is_volatile;
+		added->is_late = old->is_late;
+	}
+}
+
 int address_space_map(struct address_space **owner, const struct mapping *mapping)
 {
 	/* A JIT reports the same pages whenever it makes them executable again. */
@@ -70,6 +95,8 @@ int address_space_map(struct address_space **owner, const struct mapping *mappin
 		bool was_used = items[last].is_sampled || items[last].is_volatile;
 		added.is_volatile |= was_used && (added.file || items[last].file);
 	}
+	if (!added.file)
+		join_anonymous(&added, items + first, last - first);
 
 	struct mapping parts[3];
 	size_t count = 0;

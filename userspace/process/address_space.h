@@ -13,8 +13,8 @@ enum {
 
 struct address_space {
 	VEC(struct mapping) mappings; /* highest first: the kernel hands out addresses downwards */
-	uint64_t serial;	      /* of its newest mapping, so it names this exact state */
-	uint64_t program_address;     /* somewhere in the main program's code, or 0 */
+	uint64_t serial;	  /* of its newest mapping, so it changes whenever its files do */
+	uint64_t program_address; /* somewhere in the main program's code, or 0 */
 	uint32_t references;
 };
 

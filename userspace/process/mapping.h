@@ -38,7 +38,9 @@ struct binary {
 
 struct mapping {
 	uint64_t start, end, offset;
-	uint64_t serial; /* grows with every mapping, and with every table of spans */
+	/** Grows with every mapping and table of spans; 0 for anonymous code that replaced no file.
+	 */
+	uint64_t serial;
 	const struct elf_segment *segment; /* once it has a binary; NULL unless it shows ELF code */
 	uint32_t window_serial;		   /* the window in whose profile it has `window_id` */
 	int32_t window_id;
