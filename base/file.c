@@ -11,6 +11,7 @@
 
 #include "base/clock.h"
 #include "base/hash.h"
+#include "base/vec.h"
 
 struct fd_path {
 	char text[32];
@@ -52,6 +53,27 @@ int file_read_at(int fd, void *data, size_t size, uint64_t offset)
 		done += got;
 	}
 	return 0;
+}
+
+ssize_t file_read_all(int fd, size_t most, void **out)
+{
+	struct stat status;
+	size_t expected = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
+	AUTO(vec) VEC(uint8_t) bytes = { 0 };
+	for (size_t extra = expected + 1; MAX(expected, bytes.count) <= most; extra = 1) {
+		if (vec_reserve(&bytes, extra) < 0)
+			return -ENOMEM;
+		ssize_t got = TEMP_FAILURE_RETRY(
+			read(fd, bytes.items + bytes.count, bytes.capacity - bytes.count));
+		if (got < 0)
+			return -errno;
+		if (!got) {
+			*out = MOVE(bytes.items);
+			return (ssize_t)bytes.count;
+		}
+		bytes.count += got;
+	}
+	return -EFBIG;
 }
 
 int file_write_all(int fd, const void *data, size_t size)

@@ -12,6 +12,8 @@
 int file_open_regular(int root_fd, const char *path);
 /** Read exactly `size` bytes at `offset`. @return 0, or -ENODATA if the file ends first. */
 int file_read_at(int fd, void *data, size_t size, uint64_t offset);
+/** Read a file or pipe to its end, into memory that the caller frees. @return its size; -EFBIG. */
+ssize_t file_read_all(int fd, size_t most, void **out);
 int file_write_all(int fd, const void *data, size_t size);
 int file_write_at(int fd, const void *data, size_t size, uint64_t offset);
 /** Read the start of a small file, as in /proc, and end it with a NUL. @return its length. */

@@ -106,6 +106,9 @@ static void report_refusal(struct session *session)
 
 static int store_chunk(struct session *session, const struct message *message)
 {
+	if (session->file->objects)
+		return data_objects_add_chunk(session->file->objects, message->body.items,
+					      message->body.count);
 	HOLD(&session->symbolizer->lock);
 	return answers_add_chunk(&session->file->answers, session->stage, message->body.items,
 				 message->body.count);
@@ -151,6 +154,7 @@ static int run_job(struct session *session, size_t *next)
 		return -ENOMEM;
 	request->memory_bytes = worker_budget(session->symbolizer, session->stage);
 	request->stage = session->stage;
+	request->subject = session->file->subject;
 	request->demangle = config->demangle;
 	request->llvm_names = config->llvm_names;
 	uint64_t *addresses = (uint64_t *)(request + 1);
@@ -169,7 +173,9 @@ static int run_job(struct session *session, size_t *next)
 			 ?: channel_send(&session->worker->channel, MESSAGE_JOB, request,
 					 sizeof(*request) + count * sizeof(*addresses), query->fd);
 	if (rc == 0)
-		return converse(session, MAX_MESSAGE_SIZE + count * MAX_BYTES_PER_ADDRESS);
+		return converse(session, request->subject ? MAX_OBJECT_BYTES
+							  : MAX_MESSAGE_SIZE +
+								    count * MAX_BYTES_PER_ADDRESS);
 	worker_process_drop(session->worker);
 	return rc;
 }
@@ -214,7 +220,10 @@ static void record_outcome(const struct session *session, int rc, int64_t now_ns
 	}
 	/* Programs also run code from files that are not ELF. */
 	log_at(attempts->failures || rc == -ENOEXEC ? LOG_LEVEL_DEBUG : LOG_LEVEL_WARNING,
-	       "cannot read the %s of %s: %s", session->stage == STAGE_LINES ? "lines" : "symbols",
+	       "cannot read the %s of %s: %s",
+	       session->file->objects	       ? "variables"
+	       : session->stage == STAGE_LINES ? "lines"
+					       : "symbols",
 	       session->query->path, explain(rc));
 	unsigned doublings = MIN(attempts->failures, MAX_BACKOFF_DOUBLINGS);
 	attempts->not_before_ns = now_ns + (attempts->failures || (rc != -EPIPE && rc != -ETIMEDOUT)

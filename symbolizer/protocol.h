@@ -34,10 +34,16 @@ enum stage {
 	STAGE_COUNT
 };
 
+enum subject {
+	SUBJECT_CODE,
+	SUBJECT_DATA,	  /**< The objects that hold the addresses, with their declarations. */
+	SUBJECT_ALL_DATA, /**< Every object, without. */
+};
+
 struct job_request {
 	uint64_t stamp; /**< Tells this file from all others. */
 	uint64_t memory_bytes;
-	uint32_t stage, demangle, llvm_names;
+	uint32_t stage, subject, demangle, llvm_names;
 	char build_id[BUILD_ID_TEXT_SIZE];
 };
 
@@ -87,4 +93,11 @@ struct chunk_entry {
 struct chunk_frame {
 	uint32_t name, file; /**< How far before this frame they start; 0 for none. */
 	uint32_t line, column, discriminator, start_line;
+};
+
+/** In a job on data, an entry's record is one of these. */
+struct chunk_object {
+	uint64_t size, hash;
+	uint32_t name, file; /**< Records, or NO_RECORD. */
+	uint32_t line, is_writable;
 };

@@ -5,6 +5,7 @@
 #include "base/thread.h"
 #include "symbolizer/answers.h"
 #include "symbolizer/debuginfod.h"
+#include "symbolizer/objects.h"
 #include "symbolizer/worker_process.h"
 
 /** A file that addresses were asked for in. */
@@ -22,6 +23,9 @@ struct known_file {
 	bool is_of_one_root; /**< Only then may a debug file from a target's root answer. */
 	int scratch_fd;	     /**< Its inflated sections, or -1. */
 	uint64_t scratch_room;
+
+	enum subject subject;
+	struct data_objects *objects; /**< Takes the answers, unless the subject is code. */
 };
 
 /** Debug data to be read in the background. */

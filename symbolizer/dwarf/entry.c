@@ -252,6 +252,8 @@ static void read_attribute(const struct unit *unit, Dwarf_Attribute attribute, s
 		out->dwo_name = read_string(unit, attribute, form);
 	else if (name == DW_AT_abstract_origin || name == DW_AT_specification)
 		read_origin(unit, attribute, form, out);
+	else if (name == DW_AT_decl_file)
+		out->decl_file = read_number(unit, attribute, form);
 	else if (name == DW_AT_decl_line)
 		out->decl_line = read_number(unit, attribute, form);
 	else if (name == DW_AT_call_file)
@@ -266,7 +268,7 @@ static void read_attribute(const struct unit *unit, Dwarf_Attribute attribute, s
 
 int entry_read(struct unit *unit, uint64_t offset, struct entry *out)
 {
-	*out = (struct entry){ .call_file = UINT32_MAX };
+	*out = (struct entry){ .decl_file = UINT32_MAX, .call_file = UINT32_MAX };
 	int rc = unit->reader ? 0 : entry_reader_open(unit);
 	if (rc < 0 || !unit->reader->debug)
 		return rc ?: -ENOMEM;

@@ -7,7 +7,7 @@ typedef struct region dwarf_string;
 
 struct entry {
 	dwarf_string name, linkage_name, directory, dwo_name;
-	uint32_t decl_line, call_file, call_line, call_column, discriminator;
+	uint32_t decl_file, decl_line, call_file, call_line, call_column, discriminator;
 	/** The abstract origin or the specification, which says more; NULL for none. */
 	struct dwarf_file *origin_file;
 	uint64_t origin_offset;

@@ -218,6 +218,9 @@ static int compile_abbrev(struct unit *unit, struct reader *reader, struct abbre
 		int64_t constant = form == DW_FORM_implicit_const ? reader_sleb(reader) : 0;
 		enum placement placement =
 			is_function || is_root ? placement_of(attribute) : PLACEMENT_COUNT;
+		if (tag == DW_TAG_variable && attribute == DW_AT_location &&
+		    (form == DW_FORM_exprloc || form == DW_FORM_block1))
+			placement = AT_LOCATION;
 		int size = form_size(&unit->format, form);
 		if (size != VARIABLE_SIZE && placement == PLACEMENT_COUNT) {
 			abbrev->last_gap += size;
@@ -404,6 +407,49 @@ bool unit_walk_next(const struct unit *unit, struct unit_walk *walk, struct code
 					    abbrev->tag == DW_TAG_inlined_subroutine };
 		read_entry(unit, reader, abbrev, out->at, ARRAY_LEN(out->at));
 		return !reader->failed;
+	}
+	return false;
+}
+
+/* An address, and at most an offset from it, as for globals that were merged into one block. */
+static bool read_fixed_location(const struct unit *unit, struct attribute location,
+				uint64_t *address)
+{
+	struct reader reader = reader_of(unit->bytes, unit->loaded);
+	reader_seek(&reader, location.value);
+	reader = reader_slice(&reader, location.form == DW_FORM_block1 ? reader_u8(&reader)
+								       : reader_uleb(&reader));
+	uint8_t operation = reader_u8(&reader);
+	if (operation == DW_OP_addr)
+		*address = reader_le(&reader, unit->format.address_size);
+	else if (operation == DW_OP_addrx || operation == DW_OP_GNU_addr_index)
+		*address = unit_address(unit,
+					(struct attribute){ reader_uleb(&reader), DW_FORM_addrx });
+	else
+		return false;
+	if (reader_left(&reader) && reader.data[reader.pos] == DW_OP_plus_uconst &&
+	    reader_take(&reader, 1))
+		*address += reader_uleb(&reader);
+	return !reader.failed && !reader_left(&reader);
+}
+
+bool unit_walk_next_variable(const struct unit *unit, struct unit_walk *walk, uint64_t *offset,
+			     uint64_t *address)
+{
+	struct reader *reader = &walk->reader;
+	while (reader_left(reader)) {
+		*offset = reader->pos;
+		uint64_t code = reader_uleb(reader);
+		const struct abbrev *abbrev = find_abbrev(unit, code);
+		if (!code)
+			continue;
+		if (!abbrev)
+			return false;
+		struct attribute at[PLACEMENT_COUNT];
+		at[AT_LOCATION].form = 0;
+		read_entry(unit, reader, abbrev, at, ARRAY_LEN(at));
+		if (at[AT_LOCATION].form && read_fixed_location(unit, at[AT_LOCATION], address))
+			return true;
 	}
 	return false;
 }

@@ -55,7 +55,8 @@ struct attribute {
 	uint16_t form; /**< 0 if it is absent. */
 };
 
-/** The attributes that say where code is; all but the first three are the unit's own. */
+/** The attributes that say where code is; all but the first three and the last are the unit's own.
+ */
 enum placement {
 	AT_LOW_PC,
 	AT_HIGH_PC,
@@ -66,6 +67,7 @@ enum placement {
 	AT_GNU_RANGES_BASE,
 	AT_STR_OFFSETS_BASE,
 	AT_DWO_ID,
+	AT_LOCATION, /**< A variable's, if it is an expression. */
 	PLACEMENT_COUNT
 };
 
@@ -111,6 +113,9 @@ struct unit_walk {
 /** The unit must be loaded. */
 struct unit_walk unit_walk_start(const struct unit *unit);
 bool unit_walk_next(const struct unit *unit, struct unit_walk *walk, struct code_entry *out);
+/** Walk the variables that have a fixed address instead. `*offset` is in the unit. */
+bool unit_walk_next_variable(const struct unit *unit, struct unit_walk *walk, uint64_t *offset,
+			     uint64_t *address);
 
 /** Call `visit` for each range of code that `at` describes. */
 void unit_each_range(const struct unit *unit, const struct attribute *at,

@@ -121,6 +121,18 @@ void symtab_offer(const struct symtab *table, struct matcher *matcher)
 	}
 }
 
+int symtab_each(const struct symtab *table, int (*visit)(const Elf64_Sym *entry, void *context),
+		void *context)
+{
+	Elf64_Sym batch[BATCH];
+	int rc = 0;
+	for (size_t first = 0, count; !rc && (count = read_batch(table, first, batch));
+	     first += count)
+		for (size_t i = 0; !rc && i < count; i++)
+			rc = visit(&batch[i], context);
+	return rc;
+}
+
 void symtab_name(const struct symtab *table, uint64_t index, char *text)
 {
 	text[0] = '\0';

@@ -15,6 +15,9 @@ bool symtab_open(struct symtab *table, const struct elf_file *file, uint32_t typ
 		 enum symbol_origin origin);
 /** Offer every symbol that may name code. */
 void symtab_offer(const struct symtab *table, struct matcher *matcher);
+/** Visit every entry until `visit` returns other than 0. @return what it did. */
+int symtab_each(const struct symtab *table, int (*visit)(const Elf64_Sym *entry, void *context),
+		void *context);
 /** Put the name of symbol `index` in `text`, which has MAX_NAME_SIZE bytes. */
 void symtab_name(const struct symtab *table, uint64_t index, char *text);
 /** The same for the indirect function whose resolver is at `address`. @return whether it is. */

@@ -54,6 +54,12 @@ void job_add_frames(struct job *job, uint64_t address, const struct chunk_frame 
 	}
 }
 
+void job_add_object(struct job *job, uint64_t address, const struct chunk_object *object)
+{
+	job_add_entry(job, (struct chunk_entry){ address, 1, job->records.count });
+	append(job, object, sizeof(*object));
+}
+
 int job_send_chunk(struct job *job)
 {
 	if (!job->entries.count)

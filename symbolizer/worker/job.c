@@ -4,6 +4,7 @@
 #include "symbolizer/elf/companion.h"
 #include "symbolizer/elf/go_table.h"
 #include "symbolizer/elf/symtab.h"
+#include "symbolizer/worker/objects.h"
 
 /* The files of a job. `program` may be a debug file, if nothing else is left of it. */
 struct sources {
@@ -169,7 +170,9 @@ int job_run(struct job *job, int fd)
 {
 	AUTO(sources) struct sources sources = { 0 };
 	int rc = sources_open(&sources, job, fd);
-	if (rc == 0)
+	if (rc == 0 && job->request.subject != SUBJECT_CODE)
+		rc = objects_send(job, sources.program, sources.debug, sources.dwarf);
+	else if (rc == 0)
 		rc = job->request.stage == STAGE_SYMBOLS ? find_symbols(job, &sources)
 							 : find_lines(job, &sources);
 	fd_drop(&job->host.scratch_fd);

@@ -30,6 +30,7 @@ void job_add_entry(struct job *job, struct chunk_entry entry);
 /** Here a frame's `name` and `file` are what the calls above returned. */
 void job_add_frames(struct job *job, uint64_t address, const struct chunk_frame *frames,
 		    size_t count);
+void job_add_object(struct job *job, uint64_t address, const struct chunk_object *object);
 
 static inline bool job_chunk_is_full(const struct job *job)
 {

@@ -4,9 +4,11 @@
 #include "userspace/cli/commands.h"
 
 const struct command *const commands[] = {
-	&record_command,    &agent_command,	    &report_command,
-	&symbolize_command, &symbol_worker_command, &doctor_command,
-	&manual_command,    &complete_command,	    NULL,
+	&record_command,    &agent_command,
+	&report_command,    &pgo_command,
+	&symbolize_command, &symbol_worker_command,
+	&doctor_command,    &manual_command,
+	&complete_command,  NULL,
 };
 
 static void print_commands(FILE *out)

@@ -66,6 +66,16 @@ int output_file_open(struct output_file *file, const char *path, struct wick_err
 	return rc < 0 ? error_sys(err, rc, "create %s", path) : 0;
 }
 
+int output_file_stream(const struct output_file *file, FILE **out, struct wick_error *err)
+{
+	int copy = fcntl(file->draft.fd, F_DUPFD_CLOEXEC, 0);
+	if ((*out = copy < 0 ? NULL : fdopen(copy, "w")))
+		return 0;
+	int rc = error_sys(err, -errno, "open the output");
+	fd_drop(&copy);
+	return rc;
+}
+
 int output_file_commit(struct output_file *file, struct wick_error *err)
 {
 	int rc = file->dir_fd < 0 ? 0 : draft_commit(&file->draft, file->name);

@@ -1,6 +1,8 @@
 /** @file The file that `-o` names: it appears whole or not at all, and under sudo it is the
  * caller's. A symbolic link to a file stays, and that file is replaced. */
 #pragma once
+#include <stdio.h>
+
 #include "base/file.h"
 
 struct output_file {
@@ -13,5 +15,7 @@ struct output_file {
 
 bool output_file_is_stdout(const char *path);
 int output_file_open(struct output_file *file, const char *path, struct wick_error *err);
+/** A stream to the open file, which the caller closes. */
+int output_file_stream(const struct output_file *file, FILE **out, struct wick_error *err);
 int output_file_commit(struct output_file *file, struct wick_error *err);
 void output_file_drop(struct output_file *file);

@@ -112,13 +112,9 @@ static enum report_format default_format(const struct report_settings *settings)
 static int save(struct output_file *file, const struct query_result *result,
 		const struct print_options *options, struct wick_error *err)
 {
-	int copy = fcntl(file->draft.fd, F_DUPFD_CLOEXEC, 0);
-	FILE *out = copy < 0 ? NULL : fdopen(copy, "w");
-	if (!out) {
-		int rc = error_sys(err, -errno, "open the output");
-		fd_drop(&copy);
-		return rc;
-	}
+	FILE *out;
+	if (output_file_stream(file, &out, err) < 0)
+		return err->code;
 	int rc = report_print(result, options, out, err);
 	fclose(out);
 	return rc ?: output_file_commit(file, err);

@@ -1,7 +1,7 @@
 /* Telling the input formats apart, and what their parsers share. */
 #include <ctype.h>
-#include <sys/stat.h>
 
+#include "base/file.h"
 #include "userspace/formats/parsers.h"
 
 #define MAX_LINE_BYTES (16 * MIB)
@@ -135,20 +135,10 @@ int wick_profile_parse(const void *data, size_t size, struct wick_profile **out,
 
 int wick_profile_read(int fd, struct wick_profile **out, struct wick_error *err)
 {
-	struct stat status;
-	size_t expected = fstat(fd, &status) == 0 && S_ISREG(status.st_mode) ? status.st_size : 0;
-	AUTO(vec) byte_list bytes = { 0 };
-	for (size_t extra = expected + 1; MAX(expected, bytes.count) <= WICK_MAX_INPUT_BYTES;
-	     extra = 1) {
-		if (vec_reserve(&bytes, extra) < 0)
-			return error_no_memory(err);
-		ssize_t got = TEMP_FAILURE_RETRY(
-			read(fd, bytes.items + bytes.count, bytes.capacity - bytes.count));
-		if (got < 0)
-			return error_sys(err, -errno, "read");
-		if (!got)
-			return wick_profile_parse(bytes.items, bytes.count, out, err);
-		bytes.count += got;
-	}
-	return too_large(err);
+	AUTO(heap) void *data = NULL;
+	ssize_t size = file_read_all(fd, WICK_MAX_INPUT_BYTES, &data);
+	if (size == -EFBIG)
+		return too_large(err);
+	return size < 0 ? error_sys(err, (int)size, "read")
+			: wick_profile_parse(data, size, out, err);
 }

@@ -39,8 +39,7 @@ static int compare_places(const void *left, const void *right)
 	return COMPARE(a->file, b->file) ?: COMPARE(a->address, b->address);
 }
 
-/* Each container sees an image's file on a device of its own. */
-static bool are_copies(int fd, int other_fd)
+bool names_are_copies(int fd, int other_fd)
 {
 	struct identity a, b;
 	return identity_read(&a, fd, "") == 0 && identity_read(&b, other_fd, "") == 0 &&
@@ -69,7 +68,7 @@ static int make_queries(struct naming *naming, const struct mapped_file *files, 
 		struct symbol_query *chosen = *number ? &naming->queries[*number - 1] : NULL;
 		if (!chosen || (chosen->build_id[0] && chosen->fd < 0))
 			*number = i + 1;
-		else if (!chosen->build_id[0] && !are_copies(chosen->fd, file->fd))
+		else if (!chosen->build_id[0] && !names_are_copies(chosen->fd, file->fd))
 			chosen->fd = -1;
 	}
 	for (size_t id = 1; id < view.location_count; id++) {

@@ -28,3 +28,6 @@ int names_fill(struct symbolizer *symbolizer, struct wick_profile *profile,
  */
 int names_fill_recorded(struct symbolizer *symbolizer, struct wick_profile *profile,
 			struct wick_error *err);
+
+/** Whether two files are alike: each container sees an image's file on a device of its own. */
+bool names_are_copies(int fd, int other_fd);

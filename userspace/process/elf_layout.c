@@ -33,15 +33,15 @@ static void read_build_id(int fd, const Elf64_Phdr *header, char *hex)
 	}
 }
 
-int elf_layout_read(int fd, struct elf_layout *out)
+static int read_layout(int fd, bool any_machine, struct elf_layout *out)
 {
 	Elf64_Ehdr file;
 	Elf64_Phdr headers[MAX_PROGRAM_HEADERS];
 	*out = (struct elf_layout){ 0 };
 	if (file_read_at(fd, &file, sizeof(file), 0) < 0 ||
 	    memcmp(file.e_ident, ELFMAG, SELFMAG) != 0 || file.e_ident[EI_CLASS] != ELFCLASS64 ||
-	    file.e_machine != ARCH_ELF_MACHINE || file.e_phentsize != sizeof(*headers) ||
-	    file.e_phnum > MAX_PROGRAM_HEADERS ||
+	    (!any_machine && file.e_machine != ARCH_ELF_MACHINE) ||
+	    file.e_phentsize != sizeof(*headers) || file.e_phnum > MAX_PROGRAM_HEADERS ||
 	    file_read_at(fd, headers, file.e_phnum * sizeof(*headers), file.e_phoff) < 0)
 		return -ENOEXEC;
 
@@ -54,7 +54,7 @@ int elf_layout_read(int fd, struct elf_layout *out)
 		if (header->p_type == PT_LOAD && out->segment_count < ELF_MAX_SEGMENTS)
 			out->segments[out->segment_count++] =
 				(struct elf_segment){ extent, aligned ? header->p_align : 4096,
-						      header->p_flags & PF_X };
+						      header->p_flags & PF_X, header->p_memsz };
 		else if (header->p_type == PT_GNU_EH_FRAME)
 			out->eh_frame_hdr = extent;
 		else if (header->p_type == PT_DYNAMIC)
@@ -69,6 +69,16 @@ int elf_layout_read(int fd, struct elf_layout *out)
 		out->section_names = file.e_shstrndx;
 	}
 	return 0;
+}
+
+int elf_layout_read(int fd, struct elf_layout *out)
+{
+	return read_layout(fd, false, out);
+}
+
+int elf_layout_read_any(int fd, struct elf_layout *out)
+{
+	return read_layout(fd, true, out);
 }
 
 struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf)
@@ -122,6 +132,14 @@ const struct elf_segment *elf_code_segment(const struct elf_layout *elf, uint64_
 			best = segment;
 	}
 	return best;
+}
+
+const struct elf_segment *elf_segment_at(const struct elf_layout *elf, uint64_t vaddr)
+{
+	for (size_t i = 0; i < elf->segment_count; i++)
+		if (vaddr - elf->segments[i].extent.vaddr < elf->segments[i].memory_size)
+			return &elf->segments[i];
+	return NULL;
 }
 
 struct elf_extent elf_extent_from(const struct elf_layout *elf, uint64_t vaddr)

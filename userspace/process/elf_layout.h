@@ -19,6 +19,7 @@ struct elf_layout {
 		struct elf_extent extent;
 		uint64_t align; /* a power of two */
 		bool is_code;
+		uint64_t memory_size; /* with the zeros that follow its part of the file */
 	} segments[ELF_MAX_SEGMENTS];
 	size_t segment_count;
 	struct elf_extent eh_frame_hdr, dynamic;
@@ -35,9 +36,13 @@ struct elf_sections {
 
 /** @return 0, or -ENOEXEC if it is no 64-bit ELF file for this machine. */
 int elf_layout_read(int fd, struct elf_layout *out);
+/** The same for any machine's file. */
+int elf_layout_read_any(int fd, struct elf_layout *out);
 struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf);
 /** The code segment that a mapping of `size` bytes from file offset `offset` shows, or NULL. */
 const struct elf_segment *elf_code_segment(const struct elf_layout *elf, uint64_t offset,
 					   uint64_t size);
+/** The segment that holds `vaddr` once it is loaded, or NULL. */
+const struct elf_segment *elf_segment_at(const struct elf_layout *elf, uint64_t vaddr);
 /** From `vaddr` to the end of its segment; of size 0 outside every segment. */
 struct elf_extent elf_extent_from(const struct elf_layout *elf, uint64_t vaddr);

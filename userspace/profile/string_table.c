@@ -80,6 +80,20 @@ static int index_rebuild(struct strings *strings)
 	return 0;
 }
 
+static inline wick_id find_hashed(const struct strings *strings, const char *text, size_t length,
+				  uint32_t hash)
+{
+	id_index_each(id, &strings->list.table.index, hash)
+		if (string_equals(strings->list.items[id], text, length))
+			return (wick_id)id;
+	return 0;
+}
+
+wick_id strings_find(const struct strings *strings, const char *text, size_t length)
+{
+	return find_hashed(strings, text, length, hash_bytes(text, length));
+}
+
 wick_id strings_intern(struct strings *strings, const char *text, size_t length)
 {
 	struct table *table = &strings->list.table;
@@ -88,9 +102,9 @@ wick_id strings_intern(struct strings *strings, const char *text, size_t length)
 	if (table->index.count + 1 < table->count && index_rebuild(strings) < 0)
 		return -ENOMEM;
 	uint32_t hash = hash_bytes(text, length);
-	id_index_each(id, &table->index, hash)
-		if (string_equals(strings->list.items[id], text, length))
-			return (wick_id)id;
+	wick_id known = find_hashed(strings, text, length, hash);
+	if (known)
+		return known;
 	if (clean_prefix(text, length) < length)
 		return intern_repaired(strings, text, length);
 	if (make_room(strings, length + 1) < 0)

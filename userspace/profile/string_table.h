@@ -18,6 +18,8 @@ struct strings {
 int strings_init(struct strings *strings);
 void strings_drop(struct strings *strings);
 wick_id strings_intern(struct strings *strings, const char *text, size_t length);
+/** The id of `text`, or 0. The index must not have been dropped. */
+wick_id strings_find(const struct strings *strings, const char *text, size_t length);
 
 static inline bool string_equals(struct string string, const char *text, size_t length)
 {

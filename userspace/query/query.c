@@ -120,6 +120,8 @@ int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_pro
 	side->selected_total = add_saturating(side->selected_total,
 					      profile_total(profile, plan->result->sample_type));
 	rc = rc ?: label_filter_apply(plan->tags, profile, plan->err);
+	if (!rc && query->visit)
+		rc = query->visit(profile, query->visit_context, plan->err);
 	if (rc < 0)
 		return rc;
 	if (query->group_by.count)

@@ -43,6 +43,10 @@ struct query {
 	bool keep_detail;
 	int64_t now_ns; /**< What relative times count from; 0 for the clock. */
 
+	/** If set, called on each file's chosen samples, before they are merged. It may edit them.
+	 */
+	int (*visit)(struct wick_profile *profile, void *context, struct wick_error *err);
+	void *visit_context;
 	/** If set, called on each side once it is merged, before anything looks at names. */
 	int (*symbolize)(struct wick_profile *profile, void *context, struct wick_error *err);
 	void *symbolize_context;
