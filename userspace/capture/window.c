@@ -38,7 +38,7 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 		.start_ns = start_ns,
 		.unix_offset_ns = unix_offset_ns,
 		.sources = sources,
-		.sink = { profile },
+		.sink = { profile, .policy = sources->labeler.policy },
 		.serial = ++sources->window_count,
 		.tid_key = wick_string(profile, "tid"),
 		.cpu_key = wick_string(profile, "cpu"),

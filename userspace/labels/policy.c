@@ -336,3 +336,44 @@ bool label_policy_tests(const struct label_policy *policy, const char *key)
 			return true;
 	return false;
 }
+
+bool label_policy_sets(const struct label_policy *policy, const char *key)
+{
+	return *label_set_get(&policy->statics, key) || *label_set_get(&policy->variables, key) ||
+	       *label_set_get(&policy->pod_labels, key);
+}
+
+/* Prometheus' rules, which some back ends apply, make one name of "Container.ID" and the like. */
+static bool is_spelt_like(const char *key, const char *known, bool is_prefix)
+{
+	for (; *key && *known; key++, known++)
+		if ((isalnum((unsigned char)*key) ? tolower((unsigned char)*key) : '_') !=
+		    tolower((unsigned char)*known))
+			return false;
+	return !*known && (is_prefix || !*key);
+}
+
+bool label_policy_reserves(const struct label_policy *policy, const char *key)
+{
+	/* What sample sources add, and what exporters make of wick's labels. */
+	static const char *const names[] = { "state",	   "probe",    "runtime_problem",
+					     "service",	   "host",     "trace_endpoint",
+					     "image_name", "pod_name", "local_root_span_id" };
+	static const char *const prefixes[] = { "_",	    "label_", "container_", "cpu_",
+						"host_",    "k8s_",   "kube_",	    "process_",
+						"service_", "thread_" };
+	bool is_taken = false;
+	for (size_t i = 0; i < ARRAY_LEN(built_ins); i++)
+		is_taken |= is_spelt_like(key, built_ins[i].key, false);
+	for (size_t i = 0; i < ARRAY_LEN(names); i++)
+		is_taken |= is_spelt_like(key, names[i], false);
+	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+		is_taken |= is_spelt_like(key, prefixes[i], true);
+	const struct label_set *sets[] = { &policy->statics, &policy->variables,
+					   &policy->pod_labels };
+	for (size_t i = 0; i < ARRAY_LEN(sets); i++)
+		label_set_each(known, sets[i])
+			is_taken |= is_spelt_like(key, known, false);
+	/* Only the program knows its spans. */
+	return is_taken && strcmp(key, "trace_id") != 0 && strcmp(key, "span_id") != 0;
+}

@@ -33,6 +33,7 @@ struct attachment {
 struct frame_sink {
 	struct wick_profile *profile;
 	struct map frames; /* see runtime_frame_find() */
+	const struct label_policy *policy;
 };
 
 struct runtime_sample {
@@ -97,6 +98,13 @@ void runtime_mark_glue(const struct attachment *attachment, const struct runtime
 		       struct user_stack *stack);
 /** Take out the glue between two of a language's frames, unless `keeps`, and clear the marks. */
 void runtime_settle_glue(struct user_stack *stack, bool keeps);
+
+/**
+ * `labels` and one that the target has named. A key that could pass for one of wick's own gets
+ * "app_" in front; one that the set has already is left out. @return the set, or -ENOMEM.
+ */
+wick_id runtime_label_add(struct frame_sink *sink, wick_id labels, const char *key, size_t key_size,
+			  const char *value, size_t value_size);
 
 /** Tell BPF about the attachment's process. */
 #define runtime_brief(attachment, kind, data)                                                      \
