@@ -16,4 +16,5 @@ $(SKELETON): $(BUILD)/obj/bpf/sampler.bpf.o
 	$(BPFTOOL) gen object $(BUILD)/obj/bpf/sampler.o $^
 	$(BPFTOOL) gen skeleton $(BUILD)/obj/bpf/sampler.o name sampler_bpf >$@
 
-$(BUILD)/obj/userspace/capture/programs.o $(BUILD)/sanitized/userspace/capture/programs.o: $(SKELETON)
+SKELETON_USERS := userspace/capture/programs.c $(wildcard userspace/capture/sources/*.c)
+$(foreach dir,obj sanitized,$(SKELETON_USERS:%.c=$(BUILD)/$(dir)/%.o)): $(SKELETON)

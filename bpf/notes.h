@@ -24,7 +24,7 @@ struct {
 VERIFIED_ONCE int send_notes(void)
 {
 	struct scratch *scratch = scratch_get();
-	struct notebook *book = array_at(&notebooks, 0);
+	struct notebook *book = array_at(&notebooks, scratch_slot());
 	if (!scratch || !book)
 		return false;
 	uint64_t used = book->used;
@@ -47,7 +47,7 @@ VERIFIED_ONCE int send_notes(void)
 /** MAX_NOTE_SIZE bytes to write a note in, which counts once note_end() is called. */
 ABI_INLINE void *note_begin(void)
 {
-	struct notebook *book = array_at(&notebooks, 0);
+	struct notebook *book = array_at(&notebooks, scratch_slot());
 	return book ? &book->bytes[book->used & (NOTEBOOK_SIZE - 8)] : NULL;
 }
 
@@ -55,7 +55,7 @@ ABI_INLINE void *note_begin(void)
 VERIFIED_ONCE int note_end(uint32_t kind, uint32_t size)
 {
 	struct scratch *scratch = scratch_get();
-	struct notebook *book = array_at(&notebooks, 0);
+	struct notebook *book = array_at(&notebooks, scratch_slot());
 	if (!scratch || !book || size < sizeof(struct note) || size > MAX_NOTE_SIZE)
 		return false;
 	size = (size + 7) & ~7U;

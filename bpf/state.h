@@ -18,6 +18,7 @@ struct {
 /** See tables_oldest(). Written by user space. */
 volatile uint64_t oldest_position;
 volatile struct target_control targeting;
+volatile uint32_t sources_are_on;
 
 #define SHARED_ARRAY(name, value_type)                                                             \
 	struct {                                                                                   \
@@ -57,7 +58,7 @@ struct stack_memory {
 };
 
 /**
- * One for each CPU; the kernel never runs two perf_event programs at once on it. The verifier
+ * One for each CPU and source; the kernel never runs two perf_event programs at once. The verifier
  * does not follow values through a map, so loops that keep their state here are cheap to verify.
  */
 struct scratch {
@@ -97,7 +98,41 @@ ABI_INLINE uint64_t space_key_of(struct task_struct *task, uint32_t pid)
 	return abi_mix(key, BPF_CORE_READ(task, self_exec_id)) | KEY_ADDRESS_SPACE;
 }
 
+/** Who holds each scratch of a CPU's pool. */
+struct scratch_claims {
+	uint32_t owners[SCRATCH_POOL], contenders[SCRATCH_POOL];
+};
+
+struct {
+	__uint(type, BPF_MAP_TYPE_PERCPU_ARRAY);
+	__uint(max_entries, 1);
+	__uint(key_size, sizeof(uint32_t));
+	__uint(value_size, sizeof(struct scratch_claims));
+} scratch_claims SEC(".maps");
+
+ABI_INLINE uint32_t scratch_owner(void)
+{
+	return (uint32_t)bpf_get_current_pid_tgid() + 1;
+}
+
+/** @return SCRATCH_POOL if the current task holds none. */
+VERIFIED_ONCE uint32_t find_scratch_slot(void)
+{
+	const struct scratch_claims *claims = array_at(&scratch_claims, 0);
+	uint32_t owner = scratch_owner();
+	for (uint32_t slot = 0; claims && slot < SCRATCH_POOL; slot++)
+		if (claims->owners[slot] == owner)
+			return slot;
+	return SCRATCH_POOL;
+}
+
+/** The index into any per-CPU array that holds the state of a sample. */
+ABI_INLINE uint32_t scratch_slot(void)
+{
+	return settings.has_scratch_pool ? find_scratch_slot() : 0;
+}
+
 ABI_INLINE struct scratch *scratch_get(void)
 {
-	return array_at(&scratches, 0);
+	return array_at(&scratches, scratch_slot());
 }

@@ -12,6 +12,20 @@ enum {
 	KERNEL_NAME_SIZE = 640, /* symbol, offset, size and module */
 };
 
+/** What took a sample. */
+enum source_id {
+	SOURCE_EVENT, /* the sampler's perf event */
+	SOURCE_PROBE,
+	SOURCE_ALLOC,
+	SOURCE_WAIT,
+	SOURCE_COUNT,
+};
+
+enum {
+	/** Scratches for each CPU, of a source whose programs can be preempted or interrupted. */
+	SCRATCH_POOL = 4
+};
+
 enum sample_flag {
 	SAMPLE_IN_EXEC = 1,
 	/** The agent was woken because this sample's files may not be there at the next drain. */
@@ -22,6 +36,8 @@ enum sample_flag {
 	SAMPLE_HAS_NOTES = 8,
 	/** Only inside BPF: some of those did not fit in the ring. */
 	SAMPLE_NOTES_LOST = 16,
+	/** No sample: a source's word to its own half in user space, laid out as it likes. */
+	SAMPLE_MESSAGE = 32,
 	/** No sample: `layout` bytes of notes follow, for the next one of this CPU and source. */
 	SAMPLE_NOTES = 64,
 	/** No sample: `layout` bytes follow, the names in its cgroup's path, leaf first, with NULs.
@@ -35,7 +51,7 @@ enum sample_flag {
  */
 struct sample_record {
 	uint64_t time_ns; /* CLOCK_MONOTONIC */
-	uint64_t period;
+	uint64_t period;  /* with a further source, a value of its own */
 	uint64_t cgroup_id;
 	uint64_t space_key;  /* differs for every process and every exec */
 	uint64_t generation; /* of the spans that BPF used */
@@ -46,8 +62,10 @@ struct sample_record {
 	uint8_t kernel_frames;
 	uint8_t end;
 	uint8_t flags;
-	uint8_t source; /* 0 for the sampler's perf event */
-	uint8_t unused[4];
+	uint8_t source;	 /* an enum source_id */
+	uint16_t detail; /* the source's own */
+	uint8_t slot;	 /* of the scratch */
+	uint8_t unused;
 	char thread_name[THREAD_NAME_SIZE];
 };
 _Static_assert(sizeof(struct sample_record) == 80, "no hidden padding");
@@ -71,14 +89,15 @@ ABI_INLINE uint32_t image_layout(uint64_t start_stack, uint64_t end_code)
 	return (uint32_t)((start_stack ^ end_code << 20) * 0x9e3779b97f4a7c15ULL >> 32);
 }
 
-/** One for each CPU, a cache line apart. */
+/** One for each CPU and source, a cache line apart. */
 struct cpu_counters {
 	uint64_t ring_full;
 	/** Of every run of the sampler, and of missed ticks that would have been left out anyway.
 	 */
 	uint64_t period_sum;
 	uint64_t next_tick_ns; /* or 0 */
-	uint64_t unused[5];
+	uint64_t busy;	       /* samples that found no free scratch */
+	uint64_t unused[4];
 };
 
 /** Fixed before loading, so the verifier drops what is switched off. */
@@ -89,6 +108,8 @@ struct sampler_settings {
 	uint32_t ring_size, ring_count;
 	int32_t target_cgroup_fd; /* or -1 */
 	uint32_t has_target_pids;
+	uint32_t source; /* each has an instance of the programs to itself */
+	uint32_t has_scratch_pool;
 };
 
 /** The argument of the system call during which calibrate() looks for the caller's registers. */

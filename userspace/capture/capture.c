@@ -47,7 +47,9 @@ int capture_open(const struct capture_config *config, struct capture **out, stru
 	if ((rc = programs_load(&capture->programs, config, &budget, possible.end, err)) < 0 ||
 	    (rc = intake_init(&capture->intake, &capture->programs, &budget, config, err)) < 0 ||
 	    (rc = cpus_open(&capture->cpus, &capture->programs, config, budget.side_band,
-			    capture->epoll_fd, err)) < 0)
+			    capture->epoll_fd, err)) < 0 ||
+	    (rc = sources_open(&capture->intake.further, &capture->programs,
+			       &capture->intake.sources, config, err)) < 0)
 		return rc;
 	if (drain_init(&capture->drain, &capture->cpus, &capture->intake) < 0)
 		return error_no_memory(err);
@@ -124,12 +126,14 @@ int capture_start(struct capture *capture)
 	if (!(capture->window = next_window(capture)))
 		return -ENOMEM;
 	cpus_set_sampling(&capture->cpus, true);
+	sources_switch(&capture->intake.further, true);
 	return 0;
 }
 
 void capture_stop(struct capture *capture)
 {
 	cpus_set_sampling(&capture->cpus, false);
+	sources_switch(&capture->intake.further, false);
 }
 
 struct window *capture_rotate(struct capture *capture)
@@ -140,6 +144,7 @@ struct window *capture_rotate(struct capture *capture)
 	struct cpu_losses losses = cpus_take_losses(&capture->cpus);
 	closed->losses[LOSS_RING_FULL] += losses.ring_full;
 	closed->losses[LOSS_SKIPPED_BY_KERNEL] += losses.skipped;
+	sources_rotate(&capture->intake.further, closed, next);
 	window_close(closed, capture->drain.reached_ns, capture->cpus.online_count);
 	capture->window = next;
 	return closed;
@@ -178,6 +183,7 @@ int64_t capture_drain(struct capture *capture, int64_t until_ns, bool stop_when_
 	}
 
 	drain_run(&capture->drain, capture->window, MIN(until_ns, now_ns), stop_when_full);
+	sources_tend(&intake->further, capture->window, now_ns);
 	intake_end(intake);
 	return capture->drain.reached_ns;
 }

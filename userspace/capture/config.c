@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "abi/targets.h"
+#include "userspace/capture/sources/sources.h"
 #include "userspace/unwind/tables.h"
 
 enum {
@@ -44,6 +45,9 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 	size_t limit = config->memory_bytes ?: budget_default_limit(cpus);
 	size_t ring_wanted =
 		round_up_pow2(MIN(cpus, CPUS_PER_RING) * config->frequency_hz * RING_BYTES_PER_HZ);
+	size_t for_sources = sources_bytes(config, cpus);
+	if (for_sources) /* their samples come in bursts, at no known rate */
+		ring_wanted = MAX(ring_wanted, 8 * MIB);
 	size_t ring_allowed = round_down_pow2(limit / 6 / howmany(cpus, CPUS_PER_RING));
 	size_t cells = round_down_pow2(MIN(cpus * 512 * KIB, limit / 16) / sizeof(union cell));
 	struct budget budget = {
@@ -54,6 +58,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		.rules = limit / 32,
 		.labels = limit / 32,
 		.runtimes = limit / 16,
+		.sources = for_sources,
 		.curl = config->labels.watches_pods || config->labels.api_url ? CURL_BYTES : 0,
 		.window = limit / (cpus > CPUS_PER_RING ? 7 : 12),
 		.descriptors = plan_descriptors(cpus),
@@ -65,6 +70,10 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 			(sizeof(union cell) + sizeof(struct bucket) / CELLS_PER_BUCKET);
 	size_t spoken_for = PROGRAM_BYTES + budget.in_kernel + budget.processes + budget.rules +
 			    budget.labels + budget.runtimes + budget.curl + 2 * budget.window;
+	if (config->memory_bytes)
+		spoken_for += for_sources;
+	else if (for_sources)
+		limit += howmany(cpus, CPUS_PER_RING) * budget.ring;
 	budget.symbolizer = limit - MIN(spoken_for, limit);
 	return budget;
 }

@@ -1,6 +1,7 @@
 /** @file What to sample, and how much memory each part of the capture may use for it. */
 #pragma once
 #include "userspace/capture/event.h"
+#include "userspace/capture/sources/config.h"
 #include "userspace/labels/config.h"
 #include "userspace/process/procfs.h"
 
@@ -13,6 +14,7 @@ struct capture_config {
 	const uint64_t *inherited_pids; /* or NULL; capture_target_pids() of the same `pids` */
 	const char *cgroup_path;
 	struct label_config labels;
+	struct source_config sources;
 	const char *btf_path;
 	bool allow_unsafe_kernel;
 	bool keeps_runtime_glue;
@@ -25,6 +27,7 @@ struct budget {
 	size_t table_cells;
 	size_t in_kernel; /* all of the above, and BPF's scratch */
 	size_t processes, rules, labels, runtimes;
+	size_t sources;	   /* what is asked for beside the event; it adds to the default limit */
 	size_t curl;	   /* 0 without the API watch; exporters use the same copy */
 	size_t window;	   /* one closes early at this size, and stops growing at twice that */
 	size_t symbolizer; /* whatever is left */

@@ -29,6 +29,7 @@ int intake_init(struct intake *intake, struct programs *programs, const struct b
 
 void intake_drop(struct intake *intake)
 {
+	sources_drop(&intake->further);
 	runtimes_drop(&intake->runtimes);
 	pending_notes_drop(&intake->pending_notes);
 	unwinder_free(intake->unwinder);
@@ -150,6 +151,11 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 		pending_notes_add(&intake->pending_notes, record);
 		return;
 	}
+	struct source *source = intake->further.by_id[record->source];
+	if (record->flags & SAMPLE_MESSAGE) {
+		source->ops->hear(source, window, record);
+		return;
+	}
 	struct processes *processes = &intake->sources.processes;
 	struct process *process = processes_of_sample(processes, record);
 	struct finished_sample sample = {
@@ -161,12 +167,17 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 		return;
 	if (!process || !has_notes || !window_has_room(window)) {
 		window->losses[LOSS_MEMORY_LIMIT]++;
+		if (source && source->ops->miss)
+			source->ops->miss(source, record);
 		return;
 	}
 	if (record->generation)
 		unwinder_note_hot(intake->unwinder, process);
 	finish_stack(intake, &sample);
-	window_add(window, &sample);
+	if (source)
+		source->ops->take(source, window, &sample);
+	else
+		window_add(window, &sample);
 }
 
 void intake_end(struct intake *intake)

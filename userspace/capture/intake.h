@@ -1,12 +1,13 @@
 /** @file Everything between a record in a ring and a sample in a window. It needs no BPF. */
 #pragma once
 #include "userspace/capture/pending_notes.h"
-#include "userspace/capture/window.h"
+#include "userspace/capture/sources/sources.h"
 
 struct intake {
 	struct window_sources sources;
 	struct unwinder *unwinder;
 	struct runtimes runtimes;
+	struct sources further;
 	struct pending_notes pending_notes;
 	struct budget budget;
 	int64_t expired_ns;

@@ -2,7 +2,7 @@
 
 static uint32_t sender_of(const struct sample_record *record)
 {
-	return ((uint32_t)record->cpu << 8 | record->source) + 1;
+	return ((uint32_t)record->cpu << 8 | record->source) * SCRATCH_POOL + record->slot + 1;
 }
 
 /* Only senders that are between their notes and their sample have one, so there are few. */

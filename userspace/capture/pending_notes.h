@@ -7,7 +7,7 @@
 struct pending_notes {
 	VEC(struct note_holder {
 		uint64_t time_ns;
-		uint32_t sender; /* CPU and source, plus one; 0 if free */
+		uint32_t sender; /* CPU, source and slot, plus one; 0 if free */
 		bool is_whole;
 		VEC(uint8_t) bytes;
 	})

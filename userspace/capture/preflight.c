@@ -6,6 +6,7 @@
 
 #include "userspace/capture/cpu_list.h"
 #include "userspace/capture/kernel_hazard.h"
+#include "userspace/capture/sources/sources.h"
 
 static int check_kernel(const struct capture_config *config, struct wick_error *err)
 {
@@ -90,6 +91,7 @@ const struct preflight_check preflight_checks[] = {
 	{ "BTF", check_btf },
 	{ "/proc", check_proc },
 	{ "perf events", check_perf },
+	{ "further sources", sources_check },
 	{ NULL },
 };
 

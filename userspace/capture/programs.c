@@ -14,6 +14,7 @@
 #include "base/log.h"
 #include "sampler.skel.h"
 #include "userspace/capture/btf_digest.h"
+#include "userspace/capture/sources/sources.h"
 #include "userspace/unwind/registers.h"
 
 /* The verifier's log is long, so libbpf's words are shown only on request. */
@@ -37,9 +38,10 @@ static int open_cgroup(const char *path, struct wick_error *err)
 	return MOVE_FD(fd);
 }
 
-static void configure(struct programs *programs, const struct capture_config *config)
+static int configure(struct sampler_bpf *skeleton, const struct capture_config *config,
+		     void *context)
 {
-	struct sampler_bpf *skeleton = programs->skeleton;
+	struct programs *programs = context;
 	skeleton->rodata->settings = (struct sampler_settings){
 		.code_mask = arch_code_mask(),
 		.clock_period_ns = event_is_clock(&config->event)
@@ -61,6 +63,8 @@ static void configure(struct programs *programs, const struct capture_config *co
 	bpf_map__set_max_entries(skeleton->maps.rings, programs->ring_count);
 	bpf_program__set_autoload(skeleton->progs.follow_fork, config->pids.count > 0);
 	bpf_program__set_autoload(skeleton->progs.name_address, programs->can_name_addresses);
+	sources_leave_out(skeleton, NULL);
+	return 0;
 }
 
 static int explain_load_failure(int code, const struct capture_config *config,
@@ -98,8 +102,8 @@ static bool digest_kernel_btf(int fd)
 	return is_written;
 }
 
-static int load(struct programs *programs, const struct capture_config *config,
-		struct wick_error *err)
+int programs_load_instance(struct sampler_bpf **skeleton, const struct capture_config *config,
+			   instance_setup *set_up, void *context, struct wick_error *err)
 {
 	LIBBPF_OPTS(bpf_object_open_opts, options, .btf_custom_path = config->btf_path);
 	AUTO(fd) int digest_fd = memfd_create("btf", MFD_CLOEXEC);
@@ -109,15 +113,16 @@ static int load(struct programs *programs, const struct capture_config *config,
 	/* The verifier gives up when a signal is pending, and SIGSTOP cannot be blocked. */
 	int rc = -EAGAIN;
 	for (int attempt = 0; attempt < 100 && rc == -EAGAIN; attempt++) {
-		sampler_bpf__destroy(programs->skeleton);
-		programs->skeleton = sampler_bpf__open_opts(&options);
-		if (!programs->skeleton)
+		sampler_bpf__destroy(*skeleton);
+		*skeleton = sampler_bpf__open_opts(&options);
+		if (!*skeleton)
 			return error_sys(err, -errno, "open the BPF programs");
-		configure(programs, config);
+		if ((rc = set_up(*skeleton, config, context)) < 0)
+			break;
 		sigset_t all, before;
 		sigfillset(&all);
 		pthread_sigmask(SIG_BLOCK, &all, &before);
-		rc = sampler_bpf__load(programs->skeleton);
+		rc = sampler_bpf__load(*skeleton);
 		pthread_sigmask(SIG_SETMASK, &before, NULL);
 	}
 	malloc_trim(0); /* libbpf has just let go of all that it parsed */
@@ -129,7 +134,7 @@ static size_t array_bytes(const struct bpf_map *map)
 	return (size_t)bpf_map__max_entries(map) * bpf_map__value_size(map);
 }
 
-static void *share_array(const struct bpf_map *map)
+void *share_array(const struct bpf_map *map)
 {
 	void *memory = mmap(NULL, array_bytes(map), PROT_READ | PROT_WRITE, MAP_SHARED,
 			    bpf_map__fd(map), 0);
@@ -217,7 +222,7 @@ int programs_load(struct programs *programs, const struct capture_config *config
 	if (config->cgroup_path &&
 	    (programs->cgroup_fd = open_cgroup(config->cgroup_path, err)) < 0)
 		return programs->cgroup_fd;
-	int rc = load(programs, config, err);
+	int rc = programs_load_instance(&programs->skeleton, config, configure, programs, err);
 	if (rc < 0)
 		return rc;
 
@@ -236,7 +241,7 @@ int programs_load(struct programs *programs, const struct capture_config *config
 	return rc < 0 || !config->pids.count ? rc : follow_targets(programs, config, err);
 }
 
-static void unshare_array(const volatile void *memory, const struct bpf_map *map)
+void unshare_array(const volatile void *memory, const struct bpf_map *map)
 {
 	if (memory)
 		munmap((void *)memory, array_bytes(map));

@@ -30,3 +30,16 @@ int64_t programs_now_ns(const struct programs *programs);
 int programs_sampler_fd(const struct programs *programs);
 /** "name+0x10/0x80 [module]", valid until the next call. Only with `can_name_addresses`. */
 const char *programs_name_address(struct programs *programs, uint64_t address);
+
+/** Called between opening and loading, perhaps several times. @return 0 or a negative errno. */
+typedef int instance_setup(struct sampler_bpf *skeleton, const struct capture_config *config,
+			   void *context);
+/** Load one instance of the skeleton. The caller destroys `*skeleton`, even after a failure. */
+int programs_load_instance(struct sampler_bpf **skeleton, const struct capture_config *config,
+			   instance_setup *set_up, void *context, struct wick_error *err);
+
+struct bpf_map;
+/** Map a SHARED_ARRAY into memory. @return it, or NULL with errno set. */
+void *share_array(const struct bpf_map *map);
+/** NULL is fine. */
+void unshare_array(const volatile void *memory, const struct bpf_map *map);

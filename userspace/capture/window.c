@@ -2,11 +2,12 @@
 
 #include <sys/utsname.h>
 
+#include "userspace/profile/model.h"
+
 const char *const loss_names[LOSS_COUNT] = {
-	[LOSS_RING_FULL] = "ring full",
-	[LOSS_SKIPPED_BY_KERNEL] = "skipped by kernel",
-	[LOSS_MEMORY_LIMIT] = "memory limit",
-	[LOSS_WRITE_FAILED] = "write failed",
+	[LOSS_RING_FULL] = "ring full",	      [LOSS_SKIPPED_BY_KERNEL] = "skipped by kernel",
+	[LOSS_MEMORY_LIMIT] = "memory limit", [LOSS_WRITE_FAILED] = "write failed",
+	[LOSS_SOURCE_BUSY] = "source busy",
 };
 
 /* Some servers refuse a '-' in a type, and facts are single words. */
@@ -21,18 +22,25 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 {
 	struct event counted = *event;
 	to_snake_case(counted.name);
-	struct wick_type_name types[] = { { "samples", "count" }, { counted.name, "count" } };
+	struct wick_type_name types[EVENT_COLUMNS + COLUMN_COUNT] = { { "samples", "count" },
+								      { counted.name, "count" } };
+	size_t type_count = EVENT_COLUMNS;
+	for (enum column column = 0; column < COLUMN_COUNT; column++)
+		if (sources->columns >> column & 1)
+			types[type_count++] = column_specs[column].name;
 	if (event_is_clock(event))
 		types[1] = (struct wick_type_name){ "cpu", "nanoseconds" };
 	int64_t period = event_is_clock(event) ? event_clock_period_ns(frequency_hz) : 1;
 
 	struct window *window = malloc(sizeof(*window));
 	struct wick_profile *profile =
-		window ? wick_profile_new(types, ARRAY_LEN(types), &types[1], period) : NULL;
+		window ? wick_profile_new(types, type_count, &types[1], period) : NULL;
 	if (!profile) {
 		free(window);
 		return NULL;
 	}
+	if (sources->columns) /* or else readers take the last */
+		profile->header.default_sample_type = profile->types.items[1].type;
 	*window = (struct window){
 		.profile = profile,
 		.start_ns = start_ns,
@@ -71,7 +79,7 @@ void window_free(struct window *window)
 	free(window);
 }
 
-static size_t window_bytes(const struct window *window)
+size_t window_bytes(const struct window *window)
 {
 	return wick_profile_bytes(window->profile) + map_bytes(&window->stacks) +
 	       map_bytes(&window->threads) + map_bytes(&window->sink.frames);
@@ -79,32 +87,74 @@ static size_t window_bytes(const struct window *window)
 
 bool window_is_full(const struct window *window)
 {
-	return window_bytes(window) > window->sources->byte_limit ||
-	       window->pinned.count >= window->sources->file_limit;
+	return window_bytes(window) > window->carried_bytes + window->sources->byte_limit ||
+	       window->pinned.count >= window->carried_files + window->sources->file_limit;
 }
 
 bool window_has_room(const struct window *window)
 {
-	return window_bytes(window) <= 2 * window->sources->byte_limit;
+	return window_bytes(window) <= window->carried_bytes + 2 * window->sources->byte_limit;
+}
+
+static struct place intern_sample(struct window *window, struct finished_sample *sample)
+{
+	wick_id stack = window_stack(window, sample);
+	wick_id labels = window_labels(window, sample->context.process, sample->raw.record);
+	if (sample->hosted)
+		labels = hosted_label(sample->hosted, &sample->context, labels);
+	return (struct place){ stack, labels };
+}
+
+static void count_sample(struct window *window, const struct finished_sample *sample)
+{
+	window->samples++;
+	window->cold_samples += sample->raw.cold || sample->raw.record->end == END_RING_FULL;
+	window->ends[sample->user.end]++;
+}
+
+struct place window_place(struct window *window, struct finished_sample *sample)
+{
+	struct place place = intern_sample(window, sample);
+	if (place.stack >= 0 && place.labels >= 0)
+		count_sample(window, sample);
+	return place;
+}
+
+wick_id window_label(struct window *window, wick_id labels, const char *key, const char *text)
+{
+	struct wick_profile *profile = window->profile;
+	wick_id more = wick_labels_add_text(profile, labels, wick_string(profile, key),
+					    wick_string(profile, text));
+	return more == -EEXIST ? labels : more;
+}
+
+static bool add_row(struct window *window, struct place place, int64_t time_ns, const int64_t *row)
+{
+	/* It may have been on its way as the last window closed. */
+	if (time_ns)
+		time_ns = MAX(time_ns, window->start_ns) + window->unix_offset_ns;
+	bool is_added =
+		wick_sample_add(window->profile, place.stack, place.labels, time_ns, row) == 0;
+	window->losses[LOSS_MEMORY_LIMIT] += !is_added;
+	return is_added;
+}
+
+bool window_add_values(struct window *window, struct place place, int64_t time_ns,
+		       const struct column_values *values)
+{
+	int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 0 }, *next = row + EVENT_COLUMNS;
+	for (enum column column = 0; column < COLUMN_COUNT; column++)
+		if (window->sources->columns >> column & 1)
+			*next++ = values->of[column];
+	return add_row(window, place, time_ns, row);
 }
 
 void window_add(struct window *window, struct finished_sample *sample)
 {
 	const struct sample_record *record = sample->raw.record;
-	wick_id stack = window_stack(window, sample);
-	wick_id labels = window_labels(window, sample->context.process, record);
-	if (sample->hosted)
-		labels = hosted_label(sample->hosted, &sample->context, labels);
-	/* One that was being written as the last window closed. */
-	int64_t time_ns = MAX((int64_t)record->time_ns, window->start_ns) + window->unix_offset_ns;
-	const int64_t values[] = { 1, (int64_t)record->period };
-	if (wick_sample_add(window->profile, stack, labels, time_ns, values) < 0) {
-		window->losses[LOSS_MEMORY_LIMIT]++;
-		return;
-	}
-	window->samples++;
-	window->cold_samples += sample->raw.cold || record->end == END_RING_FULL;
-	window->ends[sample->user.end]++;
+	const int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 1, (int64_t)record->period };
+	if (add_row(window, intern_sample(window, sample), (int64_t)record->time_ns, row))
+		count_sample(window, sample);
 }
 
 static void add_count(struct window *window, const char *group, const char *name, uint64_t count)

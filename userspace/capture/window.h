@@ -8,6 +8,7 @@
 #include "userspace/capture/sample_ring.h"
 #include "userspace/labels/labeler.h"
 #include "userspace/names/names.h"
+#include "userspace/profile/kinds.h"
 #include "userspace/runtimes/runtimes.h"
 
 enum loss {
@@ -15,6 +16,7 @@ enum loss {
 	LOSS_SKIPPED_BY_KERNEL,
 	LOSS_MEMORY_LIMIT,
 	LOSS_WRITE_FAILED,
+	LOSS_SOURCE_BUSY,
 	LOSS_COUNT,
 };
 
@@ -26,6 +28,7 @@ struct window_sources {
 	struct labeler labeler;
 	struct kernel_names kernel_names;
 	uint32_t window_count;
+	uint32_t columns; /* a bit for each enum column that windows have */
 	size_t byte_limit,
 		file_limit; /* a window asks to be closed at these, and stops at twice them */
 };
@@ -54,6 +57,7 @@ struct window {
 	struct window_sources *sources;
 	uint32_t serial;
 	VEC(struct binary *) pinned;
+	size_t carried_bytes, carried_files; /* from the window before: they do not make it full */
 	/* From a hash of what the kernel sent to ids in the profile. */
 	struct map stacks, threads, mappings, kernel_locations;
 	struct frame_sink sink;
@@ -70,9 +74,25 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 /** Only in the thread that adds samples. NULL is fine. */
 void window_free(struct window *window);
 
+size_t window_bytes(const struct window *window);
 /** Whether it may grow at all. */
 bool window_has_room(const struct window *window);
-/** Add a sample, or count it as lost. */
+/** Where a sample's values go. Both are ids in one window's profile, or negative errnos. */
+struct place {
+	wick_id stack, labels;
+};
+
+/** Intern a sample's stack and labels, and count how its stack ended. */
+struct place window_place(struct window *window, struct finished_sample *sample);
+/** `labels` and one more. A rule's or a runtime's label of that key wins. */
+wick_id window_label(struct window *window, wick_id labels, const char *key, const char *text);
+/**
+ * Add a further source's values at a time on BPF's clock; with 0, to an equal sample's without one.
+ * Columns that the window lacks are passed over. @return false if it has been counted as lost.
+ */
+bool window_add_values(struct window *window, struct place place, int64_t time_ns,
+		       const struct column_values *values);
+/** Add a sample of the event, or count it as lost. */
 void window_add(struct window *window, struct finished_sample *sample);
 bool window_is_full(const struct window *window);
 /** Write its span and its counts into the profile. */

@@ -3,6 +3,7 @@
 
 #include "base/text.h"
 #include "userspace/capture/window.h"
+#include "userspace/profile/model.h"
 
 const char *stack_end_name(enum stack_end end)
 {
@@ -226,6 +227,27 @@ static wick_id user_stack_of(struct window *window, const struct located_frames 
 	return wick_stack_push(window->profile, stack, leaf);
 }
 
+/* The stack that a tracing program reads begins with that program and the kernel's way into it. */
+static size_t count_tracer_frames(struct window *window, const struct raw_sample *raw)
+{
+	static const char *const prefixes[] = { "bpf_",		"__bpf_",      "___bpf_",
+						"__traceiter_", "perf_trace_", "trace_call_bpf" };
+	const struct wick_profile *profile = window->profile;
+	size_t count = 0;
+	for (bool is_tracer = true; is_tracer && count < raw->record->kernel_frames;
+	     count += is_tracer) {
+		wick_id id = kernel_location(window, raw->kernel_frames[count] - (count > 0));
+		wick_id line = id > 0 ? profile->locations.items[id].line : 0;
+		const char *name = profile_text(
+			profile,
+			profile->functions.items[profile->lines.items[line].function].name);
+		is_tracer = false;
+		for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+			is_tracer |= !strncmp(name, prefixes[i], strlen(prefixes[i]));
+	}
+	return count;
+}
+
 wick_id window_stack(struct window *window, const struct finished_sample *sample)
 {
 	const struct sample_record *record = sample->raw.record;
@@ -238,7 +260,8 @@ wick_id window_stack(struct window *window, const struct finished_sample *sample
 	if (rc < 0)
 		return rc;
 	wick_id stack = user_stack_of(window, &user);
-	for (size_t i = record->kernel_frames; i--;)
+	size_t hidden = record->source ? count_tracer_frames(window, &sample->raw) : 0;
+	for (size_t i = record->kernel_frames; i-- > hidden;)
 		stack = wick_stack_push(
 			window->profile, stack,
 			kernel_location(window, sample->raw.kernel_frames[i] - (i > 0)));

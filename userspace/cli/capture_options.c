@@ -11,6 +11,8 @@ static const struct option_spec specs[] = {
 	{ "frequency", 'F', OPTION_NUMBER, FIELD(config.frequency_hz), "HZ",
 	  "samples a second on each CPU (record: 99, agent: 19)", 1, 10000 },
 	{ "event", 0, OPTION_TEXT, FIELD(event), "NAME", EVENT_NAMES },
+	{ "probe", 0, OPTION_LIST, FIELD(config.sources.probes), "PROBE",
+	  "also take a sample at every hit of a tracepoint" },
 	{ "pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
 	  "only these processes and their descendants" },
 	{ "cgroup", 0, OPTION_TEXT, FIELD(config.cgroup_path), "PATH",
@@ -81,6 +83,7 @@ int capture_options_check(struct capture_options *options, struct wick_error *er
 void capture_options_drop(struct capture_options *options)
 {
 	vec_free(&options->pids);
+	vec_free(&options->config.sources.probes);
 	vec_free(&options->config.pids);
 	label_options_drop(&options->config.labels);
 	symbol_options_drop(&options->symbols);

@@ -1,0 +1,97 @@
+/** @file The steps of a sample of the current task, which every source shares. */
+#pragma once
+#include "bpf/runtimes/runtimes.h"
+#include "bpf/targets.h"
+
+/** Read the user registers and the image's identity. @return END_NONE if there is a stack to walk.
+ */
+VERIFIED_ONCE int read_user_context(void)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch)
+		return END_BAD_FRAME;
+	struct sample_record *sample = &scratch->sample;
+	struct unwind_state *state = &scratch->cold.state;
+	struct task_struct *task = current_task();
+
+	uint32_t flags = BPF_CORE_READ(task, flags);
+	if (flags & PF_KTHREAD)
+		return END_KERNEL;
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	if (!mm)
+		return flags & PF_EXITING ? END_EXIT : END_KERNEL;
+	if (!sample->pid)
+		return END_OTHER_PID_NAMESPACE;
+	/* exec installs an empty address space, and sets this once the new program is in it. */
+	uint64_t end_code = BPF_CORE_READ(mm, end_code);
+	if (!end_code)
+		return END_EXEC;
+	if (sample->kernel_frames && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
+		sample->flags |= SAMPLE_IN_EXEC;
+
+	bpf_probe_read_kernel(state->regs, sizeof(state->regs),
+			      BPF_CORE_READ(task, stack) + host.user_regs_offset);
+	unwind_begin(state);
+	if (!state->pc && !state->sp) /* io_uring and vhost workers never leave the kernel */
+		return END_KERNEL;
+	state->initial_sp = BPF_CORE_READ(mm, start_stack);
+	sample->layout = image_layout(state->initial_sp, end_code);
+	sample->space_key = space_key_of(task, sample->pid);
+
+	if (arch_is_32_bit(state->regs)) {
+		push_user_frame(scratch, state->pc);
+		return END_32_BIT;
+	}
+	return END_NONE;
+}
+
+/** The current task's ids, as the agent sees them. */
+struct task_ids {
+	uint32_t pid, tid;
+};
+
+ABI_INLINE struct task_ids current_ids(void)
+{
+	if (host.pid_level) {
+		struct task_struct *task = current_task();
+		return (struct task_ids){ visible_id(BPF_CORE_READ(task, group_leader)),
+					  visible_id(task) };
+	}
+	uint64_t ids = bpf_get_current_pid_tgid();
+	return (struct task_ids){ ids >> 32, ids };
+}
+
+ABI_INLINE void start_record(struct sample_record *sample, struct task_ids ids, uint64_t now_ns,
+			     uint64_t period)
+{
+	*sample = (struct sample_record){
+		.time_ns = now_ns,
+		.period = period,
+		.pid = ids.pid,
+		.tid = ids.tid,
+		.cpu = bpf_get_smp_processor_id(),
+		.source = settings.source,
+	};
+	bpf_get_current_comm(sample->thread_name, sizeof(sample->thread_name));
+}
+
+/** `context` is the program's. */
+ABI_INLINE void take_kernel_stack(void *context, struct scratch *scratch)
+{
+	long size =
+		bpf_get_stack(context, scratch->frames, MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
+	scratch->sample.kernel_frames = size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
+}
+
+/** Add the user stack and the runtimes' notes, and send it all. @return false if the ring is full.
+ */
+ABI_INLINE bool finish_sample(struct sample_record *sample)
+{
+	sample->end = read_user_context();
+	if (sample->end == END_NONE) {
+		note_runtimes();
+		sample->end = walk_user_stack();
+	}
+	return (!(sample->flags & SAMPLE_HAS_NOTES) || send_notes()) &&
+	       (sample->end == END_COLD ? send_cold_sample() : send_sample());
+}
