@@ -18,13 +18,14 @@ from vmtests.userland import fetch_userland, make_disk
 
 LOGS = REPOSITORY / "build/vmtests"
 PAYLOAD = ("wick", "e2e.test", "workloads")
+DEFAULT_TESTS = "^Test(Native|Aarch64|Startup|Guest|Event|Runtime)"
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="vmtests", description=__doc__)
     add = parser.add_argument
     add("cells", nargs="*", help="cells to run (default: all but those on request)")
-    add("--tests", default="^Test(Native|Aarch64|Startup|Guest|Event)", help="as for go test -run")
+    add("--tests", default=DEFAULT_TESTS, help="as for go test -run")
     add("--jobs", type=int, default=len(os.sched_getaffinity(0)), help="guests to run at once")
     add("--deadline", type=float, default=1800, help="seconds that one guest may run")
     add("--kvm", action="store_true", help="use KVM for guests of the host's architecture")
@@ -33,9 +34,9 @@ def parse_arguments() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def fetch(cell: Cell) -> None:
+def fetch(cell: Cell, settings: Settings) -> None:
     fetch_kernel(cell)
-    fetch_userland(cell.arch)
+    fetch_userland(cell.arch, settings.with_runtimes)
 
 
 def make(jobs: int, *arguments: str) -> None:
@@ -82,10 +83,11 @@ def summary(outcome: Outcome) -> str:
 
 def run_matrix(arguments: argparse.Namespace, work: Path) -> bool:
     cells = select_cells(arguments.cells)
-    settings = Settings(arguments.tests, arguments.kvm, arguments.deadline)
+    with_runtimes = "Runtime" in arguments.tests
+    settings = Settings(arguments.tests, arguments.kvm, arguments.deadline, with_runtimes)
     pool = ThreadPoolExecutor(arguments.jobs)
     try:
-        fetched = pool.map(fetch, cells)
+        fetched = pool.map(lambda cell: fetch(cell, settings), cells)
         arches = set() if arguments.fetch_only else {cell.arch for cell in cells}
         payloads = {arch: build_payload(arch, work, arguments.jobs) for arch in sorted(arches)}
         list(fetched)

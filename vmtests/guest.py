@@ -32,6 +32,7 @@ class Settings:
     tests: str
     kvm: bool
     deadline_seconds: float
+    with_runtimes: bool
 
 
 @dataclass(frozen=True)
@@ -119,8 +120,10 @@ def _test_command(cell: Cell, kernel: Path, tests: str, emulated: bool) -> list[
     return ["env", *environment, "/wick/build/e2e.test", "-test.v", "-test.run", tests]
 
 
-def _qemu_command(cell: Cell, payload: Path, tests: str, kvm: bool, work: Path) -> list[str]:
-    kernel, userland = fetch_kernel(cell), fetch_userland(cell.arch)
+def _qemu_command(
+    cell: Cell, userland: Path, payload: Path, tests: str, kvm: bool, work: Path
+) -> list[str]:
+    kernel = fetch_kernel(cell)
     initramfs = _make_initramfs(work, kernel, userland, _test_command(cell, kernel, tests, not kvm))
     qemu_arch, machine, console = MACHINES[cell.arch]
     command = [f"qemu-system-{qemu_arch}", "-M", machine, "-m", "2G", "-serial", "stdio"]
@@ -136,12 +139,13 @@ def _qemu_command(cell: Cell, payload: Path, tests: str, kvm: bool, work: Path) 
 def run_cell(cell: Cell, payload: Path, log: Path, settings: Settings) -> Outcome:
     """Run the tests that are on the disk `payload`, writing the console to `log`."""
     kvm = settings.kvm and is_native(cell.arch)
+    userland = fetch_userland(cell.arch, settings.with_runtimes)
     began = time.monotonic()
 
     def boot(tests: str, cpus: list[str]) -> Outcome:
         timed_out = False
         with tempfile.TemporaryDirectory() as work, log.open("a") as output:
-            command = _qemu_command(cell, payload, tests, kvm, Path(work)) + cpus
+            command = _qemu_command(cell, userland, payload, tests, kvm, Path(work)) + cpus
             print(BOOT_MARK, shlex.join(command), file=output, flush=True)
             try:
                 subprocess.run(
