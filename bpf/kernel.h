@@ -19,6 +19,7 @@
 struct perf_context {
 	uint64_t regs[REG_COUNT];
 	uint64_t sample_period;
+	uint64_t address;
 };
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)

@@ -1,4 +1,5 @@
 /** @file Take one sample on a perf event. */
+#include "bpf/data.h"
 #include "bpf/queries.h"
 #include "bpf/sample.h"
 #include "bpf/sources/sources.h"
@@ -40,7 +41,8 @@ int take_sample(struct perf_context *context)
 	count->period_sum += context->sample_period;
 
 	struct task_ids ids = current_ids();
-	if ((!bpf_get_current_pid_tgid() && is_idling(context)) || !is_target(ids.pid)) {
+	if ((!bpf_get_current_pid_tgid() && is_idling(context)) || !is_target(ids.pid) ||
+	    lacks_data_address(context)) {
 		count->period_sum += missed_ns;
 		return 0;
 	}
@@ -51,6 +53,7 @@ int take_sample(struct perf_context *context)
 		return 0;
 	if ((int64_t)context->regs[REG_PC] < 0)
 		take_kernel_stack(context, scratch);
+	note_data(context);
 	if (!finish_sample(sample))
 		count->ring_full++;
 	return 0; /* perf itself records nothing */

@@ -17,6 +17,9 @@ static void *finish(void *context)
 	if (names_fill(finisher->symbolizer, window->profile, window->files.items,
 		       window->files.count, deadline_ns, &finisher->err) < 0)
 		log_warning("some frames have no names: %s", finisher->err.text);
+	if (data_names_fill(finisher->symbolizer, window->profile, window->files.items,
+			    window->files.count, &window->data_touches, &finisher->err) < 0)
+		log_warning("some data has no names: %s", finisher->err.text);
 	if (finisher->taps)
 		taps_offer(finisher->taps, window);
 	finisher->result = finisher->destination.deliver(finisher->destination.context,

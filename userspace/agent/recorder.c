@@ -245,8 +245,14 @@ static struct window *close_window(struct recorder *recorder)
 
 static void announce(const struct recorder_plan *plan, const char *news)
 {
-	log_info("%ssampling %s at %" PRId64 " Hz on %zu CPUs", news, plan->config->event.name,
-		 plan->config->frequency_hz, capture_cpu_count(plan->capture));
+	const struct event *event = &plan->config->event;
+	if (event->data_source)
+		log_info("data addresses come from %s", event->data_source);
+	if (event->takes_all)
+		log_info("sampling %s on %zu CPUs", event->name, capture_cpu_count(plan->capture));
+	else
+		log_info("%ssampling %s at %" PRId64 " Hz on %zu CPUs", news, event->name,
+			 plan->config->frequency_hz, capture_cpu_count(plan->capture));
 }
 
 /* Both captures are sampling. What came before now is the old one's, and the rest the new one's. */

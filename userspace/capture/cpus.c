@@ -49,7 +49,8 @@ static int cpu_open(struct cpus *cpus, unsigned number, struct wick_error *err)
 	cpu_close(cpu);
 	int rc;
 	if ((rc = open_ring(cpus, number / CPUS_PER_RING, err)) < 0 ||
-	    (rc = side_band_open(&cpu->side_band, number, cpus->side_band_size, err)) < 0 ||
+	    (rc = side_band_open(&cpu->side_band, number, cpus->config->event.data_source,
+				 cpus->side_band_size, err)) < 0 ||
 	    (rc = watch(cpus, cpu->side_band.fd, err)) < 0)
 		return rc;
 	AUTO(fd) int fd = event_open(&cpus->config->event, cpus->config->frequency_hz, number, err);

@@ -89,6 +89,20 @@ static int explain_refusal(int code, unsigned cpu, struct wick_error *err)
 	return error_sys(err, code, "open a perf event on CPU %u", cpu);
 }
 
+static void ask_for_addresses(const struct event *event, struct perf_event_attr *attr)
+{
+	attr->sample_type = PERF_SAMPLE_ADDR;
+	attr->precise_ip = event->precision;
+	attr->exclude_kernel = event->precision > 0;
+	/* Without this, a precise event refuses a program that may ask for a stack. */
+	if (event->precision)
+		attr->sample_type |= PERF_SAMPLE_CALLCHAIN;
+	if (event->takes_all) {
+		attr->freq = false;
+		attr->sample_period = 1;
+	}
+}
+
 int event_open(const struct event *event, int64_t frequency_hz, unsigned cpu,
 	       struct wick_error *err)
 {
@@ -101,8 +115,10 @@ int event_open(const struct event *event, int64_t frequency_hz, unsigned cpu,
 		.read_format = PERF_FORMAT_TOTAL_TIME_ENABLED,
 		.disabled = true,
 	};
+	if (event->data_source)
+		ask_for_addresses(event, &attr);
 	long max_hz = read_number(AT_FDCWD, "/proc/sys/kernel/perf_event_max_sample_rate");
-	if (max_hz && frequency_hz > max_hz)
+	if (max_hz && frequency_hz > max_hz && !event->takes_all)
 		return error_set(err, -ERANGE,
 				 "%" PRId64
 				 " Hz is above this kernel's limit of %ld: lower -F, or raise "
@@ -128,7 +144,7 @@ int event_open(const struct event *event, int64_t frequency_hz, unsigned cpu,
 	return fd < 0 ? explain_refusal(fd, cpu, err) : fd;
 }
 
-int event_open_side_band(unsigned cpu, size_t wake_bytes, struct wick_error *err)
+int event_open_side_band(unsigned cpu, bool with_data, size_t wake_bytes, struct wick_error *err)
 {
 	struct perf_event_attr attr = {
 		.type = PERF_TYPE_SOFTWARE,
@@ -137,6 +153,7 @@ int event_open_side_band(unsigned cpu, size_t wake_bytes, struct wick_error *err
 		.sample_id_all = true,
 		.mmap = true,
 		.mmap2 = true,
+		.mmap_data = with_data,
 		.comm = true,
 		.comm_exec = true,
 		.task = true,

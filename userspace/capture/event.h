@@ -8,6 +8,10 @@ struct event {
 	char name[24];
 	uint32_t type;
 	uint64_t config;
+	const char
+		*data_source; /**< If samples are to have data addresses, where those are from. */
+	uint8_t precision;
+	bool takes_all; /**< Every occurrence is a sample. */
 };
 
 #define EVENT_NAMES                                                                                \
@@ -18,7 +22,7 @@ int event_parse(const char *text, struct event *out, struct wick_error *err);
 int event_open(const struct event *event, int64_t frequency_hz, unsigned cpu,
 	       struct wick_error *err);
 /** Open an event that reports the forks, execs, exits and code mappings on `cpu`. */
-int event_open_side_band(unsigned cpu, size_t wake_bytes, struct wick_error *err);
+int event_open_side_band(unsigned cpu, bool with_data, size_t wake_bytes, struct wick_error *err);
 
 static inline bool event_is_clock(const struct event *event)
 {

@@ -9,6 +9,7 @@ int intake_init(struct intake *intake, struct programs *programs, const struct b
 {
 	struct window_sources *sources = &intake->sources;
 	processes_init(&sources->processes, budget->descriptors);
+	sources->processes.keeps_data = config->event.data_source;
 	kernel_names_init(&sources->kernel_names, programs);
 	int rc = labeler_init(&sources->labeler, &config->labels, &sources->processes,
 			      programs->targets, budget->labels, err);

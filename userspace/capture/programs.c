@@ -53,6 +53,7 @@ static int configure(struct sampler_bpf *skeleton, const struct capture_config *
 		.ring_count = programs->ring_count,
 		.target_cgroup_fd = programs->cgroup_fd,
 		.has_target_pids = config->pids.count > 0,
+		.has_data = config->event.data_source != NULL,
 	};
 	bpf_map__set_max_entries(skeleton->maps.cells, programs->tables.cell_count);
 	bpf_map__set_max_entries(skeleton->maps.buckets, programs->tables.bucket_count);

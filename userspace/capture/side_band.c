@@ -36,16 +36,17 @@ union record {
 	} symbol;
 };
 
-int side_band_open(struct side_band *band, unsigned cpu, size_t size, struct wick_error *err)
+int side_band_open(struct side_band *band, unsigned cpu, bool with_data, size_t size,
+		   struct wick_error *err)
 {
-	AUTO(fd) int fd = event_open_side_band(cpu, size / 4, err);
+	AUTO(fd) int fd = event_open_side_band(cpu, with_data, size / 4, err);
 	if (fd < 0)
 		return fd;
 	uint8_t *memory =
 		mmap(NULL, getpagesize() + size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
 	/* Without CAP_IPC_LOCK, all of a user's perf buffers share one small allowance. */
 	if (memory == MAP_FAILED && errno == EPERM && size > MAX(16 * KIB, (size_t)getpagesize()))
-		return side_band_open(band, cpu, size / 2, err);
+		return side_band_open(band, cpu, with_data, size / 2, err);
 	if (memory == MAP_FAILED)
 		return error_sys(
 			err, -errno,
@@ -95,7 +96,8 @@ static void apply_map(const union record *record, struct processes *processes, i
 		.offset = record->map.offset,
 		.key = { makedev(record->map.major, record->map.minor), record->map.inode,
 			 record->map.generation },
-		.is_code = true,
+		.is_code = !(record->header.misc & PERF_RECORD_MISC_MMAP_DATA),
+		.is_inaccessible = record->map.protection == PROT_NONE,
 		.path = record->map.path,
 	};
 	processes_map(processes, record->map.pid, &mapping, time_ns);

@@ -15,7 +15,8 @@ struct side_band {
 	uint64_t overflow_at; /* records may be missing at this position */
 };
 
-int side_band_open(struct side_band *band, unsigned cpu, size_t size, struct wick_error *err);
+int side_band_open(struct side_band *band, unsigned cpu, bool with_data, size_t size,
+		   struct wick_error *err);
 void side_band_close(struct side_band *band);
 
 /** Note what has been written so far. */

@@ -2,6 +2,7 @@
 
 #include <sys/utsname.h>
 
+#include "userspace/capture/data_event.h"
 #include "userspace/profile/model.h"
 
 const char *const loss_names[LOSS_COUNT] = {
@@ -51,6 +52,8 @@ struct window *window_new(struct window_sources *sources, const struct event *ev
 		.tid_key = wick_string(profile, "tid"),
 		.cpu_key = wick_string(profile, "cpu"),
 	};
+	if (event->data_source)
+		data_event_describe(event, profile);
 	if (window->cpu_key >= 0)
 		return window;
 	window_free(window);
@@ -74,6 +77,7 @@ void window_free(struct window *window)
 		binary_unpin(*binary);
 	vec_free(&window->pinned);
 	vec_free(&window->files);
+	vec_free(&window->data_touches);
 	drop_indexes(window);
 	wick_profile_free(window->profile);
 	free(window);
@@ -153,7 +157,10 @@ void window_add(struct window *window, struct finished_sample *sample)
 {
 	const struct sample_record *record = sample->raw.record;
 	const int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 1, (int64_t)record->period };
-	if (add_row(window, intern_sample(window, sample), (int64_t)record->time_ns, row))
+	struct place place = intern_sample(window, sample);
+	if (window->sources->processes.keeps_data)
+		place = window_data(window, sample, place);
+	if (add_row(window, place, (int64_t)record->time_ns, row))
 		count_sample(window, sample);
 }
 

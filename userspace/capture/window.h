@@ -7,7 +7,7 @@
 #include "userspace/capture/kernel_names.h"
 #include "userspace/capture/sample_ring.h"
 #include "userspace/labels/labeler.h"
-#include "userspace/names/names.h"
+#include "userspace/names/data_names.h"
 #include "userspace/profile/kinds.h"
 #include "userspace/runtimes/runtimes.h"
 
@@ -28,7 +28,8 @@ struct window_sources {
 	struct labeler labeler;
 	struct kernel_names kernel_names;
 	uint32_t window_count;
-	uint32_t columns; /* a bit for each enum column that windows have */
+	bool has_seen_start; /* with data addresses: of a sampled process */
+	uint32_t columns;    /* a bit for each enum column that windows have */
 	size_t byte_limit,
 		file_limit; /* a window asks to be closed at these, and stops at twice them */
 };
@@ -51,6 +52,7 @@ struct finished_sample {
 struct window {
 	struct wick_profile *profile;
 	VEC(struct mapped_file) files; /* for names_fill(); valid until the window is freed */
+	data_touch_list data_touches;  /* for data_names_fill() */
 	int64_t start_ns, unix_offset_ns;
 	uint64_t samples, cold_samples, ends[END_COUNT], losses[LOSS_COUNT];
 
@@ -107,5 +109,8 @@ wick_id window_mapping(struct window *window, struct process *process, struct ma
 wick_id window_stack(struct window *window, const struct finished_sample *sample);
 wick_id window_labels(struct window *window, struct process *process,
 		      const struct sample_record *record);
+/** The place of a sample with a data address, which must be the next that is added. */
+struct place window_data(struct window *window, const struct finished_sample *sample,
+			 struct place place);
 /** As in "[truncated: REASON]". */
 const char *stack_end_name(enum stack_end end);

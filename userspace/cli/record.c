@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "userspace/agent/launch.h"
 #include "userspace/agent/recorder.h"
+#include "userspace/capture/data_event.h"
 #include "userspace/cli/capture_options.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/output_file.h"
@@ -14,6 +15,7 @@
 struct recording {
 	const char *path;
 	int64_t duration_ns;
+	bool wants_data;
 	char default_path[64];
 	struct launch launch;
 	struct wick_profile *profile;
@@ -24,6 +26,8 @@ static const struct option_spec specs[] = {
 	  "how long (10s, or as long as COMMAND runs); 0 is until Ctrl-C" },
 	{ "output", 'o', OPTION_TEXT, offsetof(struct recording, path), "FILE",
 	  "the profile (wick-DATE-TIME.pb.gz); - is standard output" },
+	{ "data", 0, OPTION_FLAG, offsetof(struct recording, wants_data), NULL,
+	  "sample memory accesses, and label each with its variable" },
 	{ NULL },
 };
 
@@ -51,6 +55,27 @@ static void apply_defaults(struct recording *recording, struct capture_options *
 	snprintf(recording->default_path, sizeof(recording->default_path), "wick-%s.pb%s", stamp,
 		 suffixes[options->compression]);
 	recording->path = recording->default_path;
+}
+
+/* A page's first touch is all that faults show, so of a command's none is left out unasked. */
+static int choose_data_event(struct capture_config *config, bool is_whole_command,
+			     struct wick_error *err)
+{
+	enum {
+		ALL_FAULTS_HZ = 10000 /* for the size of the rings */
+	};
+	bool takes_all = is_whole_command && !config->pids.count && !config->cgroup_path;
+	if (!strcmp(config->event.name, "page-faults"))
+		config->event = data_event_of_faults(takes_all);
+	else if (event_is_clock(&config->event))
+		config->event = data_event_choose(takes_all);
+	else
+		return error_set(
+			err, -EINVAL,
+			"--data chooses its event; only --event page-faults overrides that");
+	if (config->event.takes_all)
+		config->frequency_hz = ALL_FAULTS_HZ;
+	return 0;
 }
 
 static int start_command(void *context, struct wick_error *err)
@@ -147,9 +172,14 @@ static int run(int argc, char **argv)
 					       label_options_group(&options.config.labels),
 					       symbol_options_group(&options.symbols),
 					       { NULL } };
-	char **command = argv + options_parse(&record_command, groups, argc, argv);
+	struct options_given given = { 0 };
+	char **command = argv + options_parse_noting(&record_command, groups, argc, argv, &given);
+	bool has_frequency =
+		!options_note(&given, option_find(groups, "frequency", &(void *){ 0 }));
 	struct wick_error err;
-	if (capture_options_check(&options, &err) < 0)
+	if (capture_options_check(&options, &err) < 0 ||
+	    (recording.wants_data &&
+	     choose_data_event(&options.config, *command && !has_frequency, &err) < 0))
 		return options_usage_error(&record_command, "%s", err.text);
 	apply_defaults(&recording, &options, *command);
 	if (*command && launch_prepare(&recording.launch, command, &err) < 0)

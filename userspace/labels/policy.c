@@ -40,6 +40,11 @@ static const struct built_in {
 	{ "end_timestamp_ns" },
 	{ "trace_id" },
 	{ "span_id" },
+	{ "data_kind" },
+	{ "data_symbol" },
+	{ "data_source" },
+	{ "data_build_id" },
+	{ "data_address" },
 };
 
 static const struct built_in *built_in_find(const char *key)

@@ -53,12 +53,12 @@ static wick_id add_labels(const struct naming *naming, wick_id labels, uint64_t 
 	struct wick_profile *profile = naming->profile;
 	const struct data_object *object = object_at(&naming->objects, address);
 	bool is_literal = object && data_object_is_literal(object);
+	const char *file = text_base_name(wick_text(profile, naming->mapping.file));
 	char text[PATH_MAX + 16];
 	if (is_literal)
 		snprintf(text, sizeof(text), "literal:0x%016" PRIx64, object->hash);
 	else if (!object)
-		snprintf(text, sizeof(text), "[%s]",
-			 text_base_name(wick_text(profile, naming->mapping.file)));
+		snprintf(text, sizeof(text), file[0] == '[' ? "%s" : "[%s]", file);
 	labels = add_text(profile, labels, DATA_KEY_KIND,
 			  is_literal ? "literal"
 			  : object   ? "global"
@@ -111,10 +111,9 @@ static int name_file(struct symbolizer *symbolizer, struct wick_profile *profile
 	for (const struct data_touch *touch = first; touch < end; touch++) {
 		struct wick_sample *sample = &profile->samples.items[touch->sample];
 		wick_id labels = add_labels(&naming, sample->labels, touch->address);
-		if (labels == -ENOMEM)
+		if (labels < 0)
 			return labels;
-		if (labels > 0) /* or else the user has taken one of the keys */
-			sample->labels = labels;
+		sample->labels = labels;
 	}
 	return 0;
 }

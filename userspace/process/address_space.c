@@ -15,6 +15,7 @@ void address_space_free(struct address_space *space)
 	vec_each(mapping, &space->mappings)
 		mapping_retain(mapping, -1);
 	vec_free(&space->mappings);
+	address_space_free(space->data);
 	free(space);
 }
 
@@ -31,6 +32,8 @@ static int unshare_space(struct address_space **owner)
 		mapping_retain(mapping, 1);
 	}
 	copy->program_address = shared->program_address;
+	if ((copy->data = shared->data))
+		copy->data->references++;
 	shared->references--;
 	*owner = MOVE(copy);
 	return 0;
@@ -76,11 +79,12 @@ static void join_anonymous(struct mapping *added, const struct mapping *covered,
 	}
 }
 
-int address_space_map(struct address_space **owner, const struct mapping *mapping)
+static int add_mapping(struct address_space **owner, const struct mapping *mapping)
 {
 	/* A JIT reports the same pages whenever it makes them executable again. */
-	const struct mapping *known =
-		mapping->file ? NULL : address_space_find(*owner, mapping->start);
+	const struct mapping *known = mapping->file || mapping->data_use
+					      ? NULL
+					      : address_space_find(*owner, mapping->start);
 	if (mapping->start >= mapping->end || (known && !known->file && known->end >= mapping->end))
 		return 0;
 	if ((*owner)->mappings.count >= ADDRESS_SPACE_MAX_MAPPINGS)
@@ -95,7 +99,7 @@ int address_space_map(struct address_space **owner, const struct mapping *mappin
 		bool was_used = items[last].is_sampled || items[last].is_volatile;
 		added.is_volatile |= was_used && (added.file || items[last].file);
 	}
-	if (!added.file)
+	if (!added.file && !added.data_use)
 		join_anonymous(&added, items + first, last - first);
 
 	struct mapping parts[3];
@@ -121,4 +125,13 @@ int address_space_map(struct address_space **owner, const struct mapping *mappin
 	space->mappings.count += count - (last - first);
 	space->serial = MAX(space->serial, added.serial);
 	return 0;
+}
+
+int address_space_map(struct address_space **owner, const struct mapping *mapping)
+{
+	if (!mapping->data_use)
+		return add_mapping(owner, mapping);
+	if (unshare_space(owner) < 0 || !((*owner)->data = (*owner)->data ?: address_space_new()))
+		return -ENOMEM;
+	return add_mapping(&(*owner)->data, mapping);
 }

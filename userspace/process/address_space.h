@@ -13,8 +13,9 @@ enum {
 
 struct address_space {
 	VEC(struct mapping) mappings; /* highest first: the kernel hands out addresses downwards */
-	uint64_t serial;	  /* of its newest mapping, so it changes whenever its files do */
-	uint64_t program_address; /* somewhere in the main program's code, or 0 */
+	uint64_t serial;	    /* of its newest mapping, so it changes whenever its files do */
+	uint64_t program_address;   /* somewhere in the main program's code, or 0 */
+	struct address_space *data; /* the mappings that are not code, if those are kept */
 	uint32_t references;
 };
 
@@ -40,5 +41,10 @@ static inline struct mapping *address_space_find(const struct address_space *spa
 
 static inline size_t address_space_bytes(const struct address_space *space)
 {
-	return space ? (sizeof(*space) + vec_bytes(&space->mappings)) / space->references : 0;
+	size_t bytes = 0;
+	for (size_t sharers = 1; space; space = space->data) {
+		sharers *= space->references;
+		bytes += (sizeof(*space) + vec_bytes(&space->mappings)) / sharers;
+	}
+	return bytes;
 }

@@ -36,6 +36,14 @@ struct binary {
 	struct elf_layout elf; /* without segments if it is not ELF */
 };
 
+enum __attribute__((packed)) data_use {
+	DATA_NONE, /* it is code */
+	DATA_ANONYMOUS,
+	DATA_GUARD,
+	DATA_STACK,
+	DATA_OTHER,
+};
+
 struct mapping {
 	uint64_t start, end, offset;
 	/** Grows with every mapping and table of spans; 0 for anonymous code that replaced no file.
@@ -48,6 +56,7 @@ struct mapping {
 	struct binary *binary;	   /* from when it is first sampled */
 
 	int64_t mapped_ns, open_failed_ns;
+	enum data_use data_use;
 	bool is_sampled;
 	bool is_late; /* /proc showed it in place of other code: it may have come at any time before
 		       */

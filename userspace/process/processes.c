@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/clock.h"
+#include "userspace/process/data_place.h"
 
 /* The exit record comes before the kernel has finished tearing the process down. */
 #define LINGER_NS NS_PER_SECOND
@@ -98,6 +99,7 @@ static int mapping_make(struct processes *table, const struct kernel_mapping *fr
 				 .end = from->end,
 				 .offset = from->offset,
 				 .mapped_ns = time_ns,
+				 .data_use = table->keeps_data ? data_use_of(from) : DATA_NONE,
 				 .serial = ++table->last_serial };
 	table->bytes += sizeof(*out);
 	return files_intern(&table->files, from, &out->file);
@@ -127,7 +129,7 @@ void processes_map(struct processes *table, uint32_t pid, const struct kernel_ma
 	    mapping_make(table, mapping, time_ns, &added) < 0 ||
 	    address_space_map(&process->space, &added) < 0) {
 		address_space_free(MOVE(process->space));
-	} else if (!process->space->program_address && added.file) {
+	} else if (!process->space->program_address && added.file && !added.data_use) {
 		/* exec maps the program before its interpreter. */
 		process->space->program_address = added.start;
 		process->serial = ++table->last_serial;
@@ -166,12 +168,14 @@ static bool is_same_file(const struct mapping *old, const struct kernel_mapping 
 static int load_mapping(const struct kernel_mapping *now, void *context)
 {
 	struct loading *loading = context;
-	if (!now->is_code || now->start > INT64_MAX) /* [vsyscall] is the kernel's */
+	if (!(now->is_code || loading->table->keeps_data) ||
+	    now->start > INT64_MAX) /* [vsyscall] is the kernel's */
 		return 0;
 	if (loading->found.count == ADDRESS_SPACE_MAX_MAPPINGS)
 		return 1;
 	/* Keeping its serial keeps BPF's spans valid. */
-	const struct mapping *old = address_space_overlap(loading->old, now->start, now->end);
+	const struct mapping *old =
+		now->is_code ? address_space_overlap(loading->old, now->start, now->end) : NULL;
 	if (old && old->start == now->start && old->end == now->end && is_same_file(old, now))
 		return vec_push(&loading->found, *old);
 	struct mapping mapping;

@@ -30,6 +30,7 @@ struct process {
 struct processes {
 	struct map by_pid;
 	struct files files;
+	bool keeps_data; /* mappings that are not code, too */
 	uint64_t last_serial;
 	int64_t doubt_until_ns;
 	/** Or NULL. Called before a process is forgotten. */

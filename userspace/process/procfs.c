@@ -74,6 +74,7 @@ bool proc_maps_parse(const char *line, struct kernel_mapping *out)
 	    strnlen(line, 5) < 5)
 		return false;
 	out->is_code = line[2] == 'x';
+	out->is_inaccessible = !strncmp(line, "---", 3);
 	line += 5;
 	if (!take_number(&line, 16, ' ', &out->offset) || !take_number(&line, 16, ':', &major) ||
 	    !take_number(&line, 16, ' ', &minor) || !take_number(&line, 10, ' ', &out->key.inode))

@@ -23,6 +23,7 @@ struct kernel_mapping {
 	struct file_key key;
 	bool is_code;
 	const char *path; /* borrowed */
+	bool is_inaccessible;
 };
 
 bool proc_stat_parse(const char *text, struct proc_stat *out);
