@@ -12,7 +12,7 @@ static inline size_t addresses_from(struct addresses addresses, uint64_t value)
 {
 	if (!addresses.count)
 		return 0;
-	/* Without branches: this runs once for every symbol of a file, in no order. */
+	/* Without branches: no outcome is more likely than the other. */
 	size_t first = 0;
 	for (size_t left = addresses.count; left > 1; left -= left / 2)
 		first += addresses.items[first + left / 2 - 1] < value ? left / 2 : 0;

@@ -88,6 +88,20 @@ size_t region_string(const struct region *region, uint64_t offset, char *text, s
 	return length;
 }
 
+size_t region_lone_string(const struct region *region, uint64_t offset, char *text, size_t size)
+{
+	enum {
+		USUAL_SIZE = 256,
+		SMALL_REGION = PAGER_SLOTS * PAGER_BLOCK / 2
+	};
+	struct region start = region_slice(*region, offset, MIN(size, USUAL_SIZE));
+	if (region->size > SMALL_REGION &&
+	    file_read_at(start.fd, text, start.size, start.offset) == 0 &&
+	    strnlen(text, start.size) < start.size)
+		return strlen(text);
+	return region_string(region, offset, text, size);
+}
+
 int region_load(const struct region *region, uint8_t **out)
 {
 	AUTO(heap) uint8_t *bytes = malloc(region->size + 1);

@@ -53,6 +53,8 @@ bool region_read(const struct region *region, uint64_t offset, void *data, size_
 uint64_t region_number(const struct region *region, uint64_t offset, size_t size);
 /** Copy as much of a string as fits; "" if it has no end. @return its length. */
 size_t region_string(const struct region *region, uint64_t offset, char *text, size_t size);
+/** The same, for a string whose neighbours will not be wanted. */
+size_t region_lone_string(const struct region *region, uint64_t offset, char *text, size_t size);
 /** The whole region on the heap, with a NUL after it. @return 0, -ENOMEM or -EBADMSG. */
 int region_load(const struct region *region, uint8_t **out);
 

@@ -5,6 +5,46 @@
 
 #include "symbolizer/protocol.h"
 
+/* Every symbol of a file is placed among the addresses, and most fall in a slice that has none. */
+static int make_slices(struct matcher *matcher)
+{
+	enum {
+		SLICES_PER_ADDRESS = 16,
+		MOST_SLICES = 1 << 15
+	};
+	struct addresses addresses = matcher->addresses;
+	if (!addresses.count)
+		return 0;
+	uint64_t first = addresses.items[0], span = addresses.items[addresses.count - 1] - first;
+	while (span >> matcher->slice_shift >=
+	       MIN(addresses.count * SLICES_PER_ADDRESS, MOST_SLICES))
+		matcher->slice_shift++;
+	matcher->slice_count = (span >> matcher->slice_shift) + 1;
+	if (!(matcher->slices = calloc(matcher->slice_count + 1, sizeof(*matcher->slices))))
+		return -ENOMEM;
+	for (size_t slice = 0, index = 0; slice <= matcher->slice_count; slice++) {
+		while (index < addresses.count &&
+		       (addresses.items[index] - first) >> matcher->slice_shift < slice)
+			index++;
+		matcher->slices[slice] = index;
+	}
+	return 0;
+}
+
+/* The same as addresses_from(). */
+static size_t gap_of(const struct matcher *matcher, uint64_t start)
+{
+	struct addresses all = matcher->addresses;
+	if (!all.count || start <= all.items[0])
+		return 0;
+	uint64_t slice = (start - all.items[0]) >> matcher->slice_shift;
+	if (slice >= matcher->slice_count)
+		return all.count;
+	size_t first = matcher->slices[slice];
+	struct addresses near = { all.items + first, matcher->slices[slice + 1] - first };
+	return first + addresses_from(near, start);
+}
+
 int matcher_init(struct matcher *matcher, struct addresses addresses, bool llvm_names)
 {
 	*matcher = (struct matcher){ addresses, llvm_names,
@@ -13,12 +53,13 @@ int matcher_init(struct matcher *matcher, struct addresses addresses, bool llvm_
 		return -ENOMEM;
 	for (size_t i = 0; i <= addresses.count; i++)
 		matcher->gaps[i].first_start = UINT64_MAX;
-	return 0;
+	return make_slices(matcher);
 }
 
 void matcher_drop(struct matcher *matcher)
 {
 	free(matcher->gaps);
+	free(matcher->slices);
 }
 
 /* Lower is nearer to what the programmer called: "malloc", not "__GI___libc_malloc". */
@@ -47,7 +88,7 @@ static bool is_better_alias(const struct matcher *matcher, const struct symbol *
 	if (origin != other_origin)
 		return origin > other_origin;
 	/* Comparing names is slow, and matters only if the symbol holds a wanted address. */
-	size_t index = addresses_from(matcher->addresses, symbol->start);
+	size_t index = gap_of(matcher, symbol->start);
 	if (index == matcher->addresses.count || matcher->addresses.items[index] >= symbol->end)
 		return false;
 	return matcher->llvm_names || obscurity(symbol) < obscurity(other);
@@ -55,7 +96,7 @@ static bool is_better_alias(const struct matcher *matcher, const struct symbol *
 
 void matcher_offer(struct matcher *matcher, const struct symbol *symbol)
 {
-	struct matcher_gap *gap = &matcher->gaps[addresses_from(matcher->addresses, symbol->start)];
+	struct matcher_gap *gap = &matcher->gaps[gap_of(matcher, symbol->start)];
 	struct symbol *last = &gap->last, *farthest = &gap->farthest;
 	gap->first_start = MIN(gap->first_start, symbol->start);
 	if (!last->source || symbol->start > last->start ||

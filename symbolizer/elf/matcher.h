@@ -35,6 +35,11 @@ struct matcher {
 		struct symbol last, farthest;
 		uint64_t first_start;
 	} * gaps;
+	/* For each of some equal slices of the addresses' range, the first address in or after it.
+	 */
+	uint32_t *slices;
+	size_t slice_count;
+	unsigned slice_shift;
 };
 
 int matcher_init(struct matcher *matcher, struct addresses addresses, bool llvm_names);

@@ -32,8 +32,8 @@ static size_t read_batch(const struct symtab *table, uint64_t first, Elf64_Sym *
 
 static void name_at(const struct symbol_source *source, uint64_t offset, char *text)
 {
-	region_string(&CONTAINER_OF(source, struct symtab, source)->strings, offset, text,
-		      MAX_NAME_SIZE);
+	region_lone_string(&CONTAINER_OF(source, struct symtab, source)->strings, offset, text,
+			   MAX_NAME_SIZE);
 }
 
 /* Without section headers, the table ends where the next thing that the loader knows of starts. */

@@ -7,7 +7,7 @@
 #include "userspace/unwind/tables.h"
 
 enum {
-	PROGRAM_BYTES = 4 << 20,  /* code, libraries and fixed caches */
+	PROGRAM_BYTES = 5 << 20,  /* code, libraries and fixed caches */
 	CURL_BYTES = 8 << 20,	  /* with TLS */
 	PER_CPU_BYTES = 48 << 10, /* BPF's scratch, and perf's own structures */
 };
@@ -37,10 +37,9 @@ static size_t plan_descriptors(unsigned cpus)
 
 struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 {
-	/* A compiler's stacks are about 25 KiB, so this holds a fifth of a second of the worst
-	 * load. */
+	/* A compiler's stacks are about 40 KiB, so this holds half a second of the worst load. */
 	enum {
-		RING_BYTES_PER_HZ = 5 << 10
+		RING_BYTES_PER_HZ = 20 << 10
 	};
 	size_t limit = config->memory_bytes ?: budget_default_limit(cpus);
 	size_t ring_wanted =
@@ -55,7 +54,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		.side_band = CLAMP(round_down_pow2(limit / 16 / cpus), 64 * KIB, 256 * KIB),
 		.table_cells = MAX(cells, TABLES_MIN_CELLS),
 		.processes = limit / 12,
-		.rules = limit / 32,
+		.rules = limit / 16,
 		.labels = limit / 32,
 		.runtimes = limit / 16,
 		.sources = for_sources,

@@ -54,8 +54,10 @@ static void cut_stale_frames(const struct process *process, const struct sample_
 	/* BPF walked a record's own frames by spans that may since have been replaced. */
 	size_t walked_by_bpf =
 		record->generation && user->end != END_RING_FULL ? record->user_frames : 0;
+	bool is_current =
+		walked_by_bpf == user->count && space && space->serial <= record->generation;
 	const struct mapping *mapping = NULL;
-	for (size_t i = 0; i < user->count; i++) {
+	for (size_t i = 0; !is_current && i < user->count; i++) {
 		uint64_t marks = i < record->user_frames ? 0 : user->frames[i] & FRAME_MARKS;
 		uint64_t frame = user->frames[i] & ~marks;
 		if (marks & FRAME_NAMED ||

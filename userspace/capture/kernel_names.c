@@ -1,10 +1,11 @@
 #include "userspace/capture/kernel_names.h"
 
 #include "base/clock.h"
+#include "base/hash.h"
 #include "base/text.h"
 
 enum {
-	MAX_CACHED = 16384,
+	MAX_CACHED = 8192,
 	MAX_ADDED = 2048,
 };
 #define REREAD_AFTER_NS NS_PER_SECOND
@@ -49,18 +50,41 @@ static const char *find_in_table(struct kernel_names *names, uint64_t address)
 
 static void forget_core(struct kernel_names *names)
 {
-	map_each(slot, &names->core)
-		free(slot->pointer);
-	map_drop(&names->core);
+	vec_each(function, &names->core)
+		free(function->name);
+	vec_free(&names->core);
 }
 
-static void remember(struct kernel_names *names, uint64_t address, const char *function)
+static size_t core_up_to(const struct kernel_names *names, uint64_t address)
 {
+	return vec_count_while(&names->core, function, function->start <= address);
+}
+
+static const char *find_in_core(const struct kernel_names *names, uint64_t address)
+{
+	size_t count = core_up_to(names, address);
+	const struct core_function *function = count ? &names->core.items[count - 1] : NULL;
+	return function && address - function->start < function->size ? function->name : NULL;
+}
+
+/* The kernel's "name+0x10/0x80" holds for the whole function. */
+static void remember(struct kernel_names *names, uint64_t address, const char *text)
+{
+	char *at = strchr(text, '+');
+	if (!at)
+		return;
 	if (names->core.count == MAX_CACHED)
 		forget_core(names);
-	char *copy = strdup(function);
-	if (copy && map_put_pointer(&names->core, address, copy) < 0)
-		free(copy);
+	size_t length = at - text;
+	struct core_function function = { .start = address - strtoull(at + 1, &at, 16) };
+	function.size = *at == '/' ? strtoull(at + 1, NULL, 16) : 0;
+	if (address - function.start >= function.size || vec_reserve(&names->core, 1) < 0 ||
+	    !(function.name = strndup(text, length)))
+		return;
+	size_t index = core_up_to(names, function.start);
+	struct core_function *slot = names->core.items + index;
+	memmove(slot + 1, slot, (names->core.count++ - index) * sizeof(*slot));
+	*slot = function;
 }
 
 void kernel_names_init(struct kernel_names *names, struct programs *programs)
@@ -103,7 +127,7 @@ void kernel_names_change(struct kernel_names *names, uint64_t start, uint64_t si
 
 void kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_name *out)
 {
-	const char *known = map_get_pointer(&names->core, address), *text = known;
+	const char *known = find_in_core(names, address), *text = known;
 	const struct kernel_code *added = known ? NULL : find_added(names, address);
 	if (added)
 		text = known = added->name;
@@ -117,8 +141,8 @@ void kernel_names_find(struct kernel_names *names, uint64_t address, struct kern
 	else if (!known && !strchr(text, '[') && !text_starts_with(text, "bpf_") &&
 		 !text_starts_with(text, "ftrace_"))
 		remember(names, address, text);
-	snprintf(out->function, sizeof(out->function), "%.*s", (int)strcspn(text, "+\t "), text);
-	snprintf(out->module, sizeof(out->module), "%s", text_starts_with(text, "bpf_prog_") ? "" : strchr(text, '[') ?: "");
+	const char *module = text_starts_with(text, "bpf_prog_") ? NULL : strchr(text, '[');
+	*out = (struct kernel_name){ text, strcspn(text, "+\t "), module ?: "" };
 }
 
 void kernel_names_drop(struct kernel_names *names)

@@ -1,13 +1,13 @@
 /** @file Names for the kernel's code, its modules' and its BPF programs'. No address gets out. */
 #pragma once
-#include "base/map.h"
 #include "base/vec.h"
 #include "userspace/capture/kallsyms.h"
 #include "userspace/capture/programs.h"
 
 struct kernel_name {
-	char function[KERNEL_NAME_SIZE];
-	char module[64]; /* "[ext4]", or "" */
+	const char *function;
+	size_t length;
+	const char *module; /* "[ext4]", or "" */
 };
 
 /** A BPF program or trampoline that came after wick did. It may be gone again before the drain. */
@@ -18,7 +18,12 @@ struct kernel_code {
 
 struct kernel_names {
 	struct programs *programs;
-	struct map core; /* address to name: only the kernel's own code never moves */
+	VEC(struct core_function {
+		uint64_t start;
+		uint64_t size;
+		char *name;
+	})
+	core; /* by address: only the kernel's own code never moves */
 	VEC(struct kernel_code) added;
 	uint64_t generation; /* moves on when an address may have a new name */
 	/* Without `can_name_addresses`: */
@@ -34,5 +39,6 @@ void kernel_names_change(struct kernel_names *names, uint64_t start, uint64_t si
 			 const char *name);
 /** Some of those records were lost. */
 void kernel_names_doubt(struct kernel_names *names);
+/** `*out` is valid until the next call. */
 void kernel_names_find(struct kernel_names *names, uint64_t address, struct kernel_name *out);
 void kernel_names_drop(struct kernel_names *names);

@@ -77,12 +77,12 @@ wick_id window_mapping(struct window *window, struct process *process, struct ma
 	return mapping->window_id = id;
 }
 
-static wick_id add_function_line(struct wick_profile *profile, const char *name, const char *file)
+static wick_id add_kernel_line(struct wick_profile *profile, const struct kernel_name *name)
 {
-	wick_id text = wick_string(profile, name);
+	wick_id text = wick_string_n(profile, name->function, name->length);
 	const struct wick_function function = { .name = text,
 						.system_name = text,
-						.file = wick_string(profile, file) };
+						.file = wick_string(profile, name->module) };
 	return wick_line_add(
 		profile, &(struct wick_line){ .function = wick_function_add(profile, &function) });
 }
@@ -112,7 +112,7 @@ static wick_id kernel_location(struct window *window, uint64_t address)
 	struct kernel_name name;
 	kernel_names_find(&window->sources->kernel_names, address, &name);
 	id = wick_location_add(profile, wick_mapping_kernel(profile), 0,
-			       add_function_line(profile, name.function, name.module));
+			       add_kernel_line(profile, &name));
 	return id < 0 || map_put(&window->kernel_locations, address, id) == 0 ? id : -ENOMEM;
 }
 

@@ -42,7 +42,12 @@ static int unshare_space(struct address_space **owner)
 /* The number of mappings that start above `address`. */
 static size_t count_above(const struct address_space *space, uint64_t address)
 {
-	return vec_count_while(&space->mappings, mapping, mapping->start > address);
+	/* Without branches: this runs several times for each sample, and no outcome is likely. */
+	const struct mapping *items = space->mappings.items;
+	size_t first = 0, left = space->mappings.count;
+	for (; left > 1; left -= left / 2)
+		first += left / 2 & -(size_t)(items[first + left / 2 - 1].start > address);
+	return first + (left && items[first].start > address);
 }
 
 struct mapping *address_space_overlap(const struct address_space *space, uint64_t start,

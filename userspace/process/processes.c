@@ -51,7 +51,8 @@ static struct process *process_reset(struct processes *table, uint32_t pid, int6
 
 static void set_comm(struct process *process, const char *comm)
 {
-	snprintf(process->comm, sizeof(process->comm), "%.15s", comm);
+	size_t length = strnlen(comm, sizeof(process->comm) - 1);
+	memset(mempcpy(process->comm, comm, length), 0, sizeof(process->comm) - length);
 }
 
 void processes_fork(struct processes *table, uint32_t parent_pid, uint32_t pid, int64_t time_ns)

@@ -6,7 +6,8 @@ enum {
 	READ_AHEAD = 1024,
 	BLOCK_ENTRIES = 128,
 	MAX_ENTRY_SIZE = 1 << 20,
-	MAX_CIE_SIZE = 512, /* it is read again for each of its FDEs */
+	MAX_CIE_SIZE = 512, /* it is run again for each of its FDEs */
+	MAX_BLOCK_BYTES = 1536 << 10,
 	MAX_TABLE_ENTRIES = 16 << 20,
 	/* Only a file without .eh_frame_hdr needs a table built, at 16 bytes an entry. */
 	MAX_BUILT_ENTRIES = 1 << 20,
@@ -35,7 +36,12 @@ struct reader binary_view_read(struct binary_view *view, struct read_cache *cach
 struct reader binary_view_code(struct binary_view *view, uint64_t vaddr)
 {
 	struct elf_extent rest = elf_extent_from(view->elf, vaddr);
-	return binary_view_read(view, &view->code, rest.offset, MIN(rest.size, 16));
+	struct read_cache *cache = &view->code;
+	struct reader code =
+		binary_view_read(view, cache, rest.offset, MIN(rest.size, MAX_INSTRUCTION_SIZE));
+	if (!code.failed && code.size)
+		code.size = MIN(rest.size, cache->offset + cache->bytes.count - rest.offset);
+	return code;
 }
 
 void binary_view_drop(struct binary_view *view)
@@ -63,14 +69,34 @@ static uint64_t read_entry(const struct cfi_section *section, struct binary_view
 		       : 0;
 }
 
-static bool complete_fde(const struct cfi_section *section, struct binary_view *view,
+static bool find_cie(struct cfi_section *section, struct binary_view *view, uint64_t offset,
+		     struct cie *out)
+{
+	for (size_t i = 0; i < ARRAY_LEN(section->cies); i++) {
+		if (section->cies[i].offset && section->cies[i].offset - 1 == offset) {
+			*out = section->cies[i].cie;
+			out->program.data = section->cies[i].program;
+			return true;
+		}
+	}
+	struct cfi_entry entry;
+	if (!read_entry(section, view, &view->cie, offset, &entry) || !cie_parse(entry, out))
+		return false;
+	if (out->program.size && out->program.size <= MAX_KNOWN_CIE_PROGRAM) {
+		struct known_cie *known =
+			&section->cies[section->next_cie++ % ARRAY_LEN(section->cies)];
+		*known = (struct known_cie){ offset + 1, *out };
+		memcpy(known->program, out->program.data, out->program.size);
+	}
+	return true;
+}
+
+static bool complete_fde(struct cfi_section *section, struct binary_view *view,
 			 const struct cfi_entry *entry, struct fde *out)
 {
-	struct cfi_entry common;
 	struct cie cie;
-	return !entry->is_cie &&
-	       read_entry(section, view, &view->cie, entry->cie_offset, &common) &&
-	       cie_parse(common, &cie) && fde_parse(*entry, &cie, out);
+	return !entry->is_cie && find_cie(section, view, entry->cie_offset, &cie) &&
+	       fde_parse(*entry, &cie, out);
 }
 
 static int compare_refs(const void *a, const void *b)
@@ -117,26 +143,43 @@ static size_t read_header(struct cfi_section *section, struct binary_view *view)
 		return build_table(section, view);
 	size_t blocks = howmany(count, BLOCK_ENTRIES);
 	section->block_starts = calloc(blocks, sizeof(int32_t));
-	section->count = section->block_starts ? count : 0;
+	section->blocks = calloc(blocks, sizeof(struct table_entry *));
+	section->count = section->block_starts && section->blocks ? count : 0;
 	section->table_offset = header.offset + r.pos;
 	section->table_base = header.vaddr;
-	return blocks * sizeof(int32_t);
+	return blocks * (sizeof(int32_t) + sizeof(struct table_entry *));
+}
+
+static struct table_entry read_table_entry(struct cfi_section *section, struct binary_view *view,
+					   size_t index)
+{
+	size_t block = index / BLOCK_ENTRIES, first = block * BLOCK_ENTRIES;
+	struct table_entry entry = { 0 };
+	size_t size = MIN(section->count - first, BLOCK_ENTRIES) * sizeof(entry);
+	struct reader r = binary_view_read(view, &view->table,
+					   section->table_offset + first * sizeof(entry), size);
+	if (r.failed)
+		return entry;
+	memcpy(&section->block_starts[block], r.data, sizeof(entry.start));
+	memcpy(&entry, r.data + (index - first) * sizeof(entry), sizeof(entry));
+	/* A search passes the starts of many blocks, and looks into one. */
+	if (index > first && section->block_bytes < MAX_BLOCK_BYTES &&
+	    (section->blocks[block] = malloc(size))) {
+		memcpy(section->blocks[block], r.data, size);
+		section->block_bytes += size;
+	}
+	return entry;
 }
 
 static struct fde_ref ref_at(struct cfi_section *section, struct binary_view *view, size_t index)
 {
 	if (section->built)
 		return section->built[index];
-	size_t first = index - index % BLOCK_ENTRIES,
-	       count = MIN(section->count - first, BLOCK_ENTRIES);
-	struct reader block =
-		binary_view_read(view, &view->table, section->table_offset + first * 8, count * 8);
-	int32_t *block_start = &section->block_starts[first / BLOCK_ENTRIES];
-	*block_start = (int32_t)reader_le32(&block);
-	reader_seek(&block, (index - first) * 8);
-	uint64_t start = section->table_base + (int32_t)reader_le32(&block);
-	uint64_t fde = section->table_base + (int32_t)reader_le32(&block);
-	return (struct fde_ref){ start, fde - section->extent.vaddr };
+	const struct table_entry *block = section->blocks[index / BLOCK_ENTRIES];
+	struct table_entry entry =
+		block ? block[index % BLOCK_ENTRIES] : read_table_entry(section, view, index);
+	return (struct fde_ref){ section->table_base + entry.start,
+				 section->table_base + entry.fde - section->extent.vaddr };
 }
 
 static uint64_t start_at(struct cfi_section *section, struct binary_view *view, size_t index)
@@ -206,6 +249,10 @@ bool cfi_source_find(struct cfi_source *source, struct binary_view *view, uint64
 
 void cfi_source_drop(struct cfi_source *source)
 {
+	const struct cfi_section *section = &source->eh_frame;
+	for (size_t i = 0; section->block_bytes && i < howmany(section->count, BLOCK_ENTRIES); i++)
+		free(section->blocks[i]);
+	free(section->blocks);
 	free(source->eh_frame.block_starts);
 	free(source->eh_frame.built);
 	free(source->debug_frame.built);

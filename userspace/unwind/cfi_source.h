@@ -25,22 +25,40 @@ struct binary_view {
 /** `size` bytes at `offset`, valid until the next read through `cache`; or a failed reader. */
 struct reader binary_view_read(struct binary_view *view, struct read_cache *cache, uint64_t offset,
 			       uint64_t size);
-/** At least 16 bytes of code at `vaddr`, unless its segment ends first. */
+enum {
+	MAX_INSTRUCTION_SIZE = 16
+};
+/** At least MAX_INSTRUCTION_SIZE bytes of code at `vaddr`, unless its segment ends first. */
 struct reader binary_view_code(struct binary_view *view, uint64_t vaddr);
 void binary_view_drop(struct binary_view *view);
+
+enum {
+	MAX_KNOWN_CIE_PROGRAM = 32
+};
 
 /** One section of CFI, with its entries in order of address. */
 struct cfi_section {
 	struct elf_extent extent;
 	bool is_eh_frame;
 	size_t count;
-	/* Either the table in .eh_frame_hdr, of which the first address of each block is kept... */
+	/* Either the table in .eh_frame_hdr, which is read and kept a block at a time... */
 	uint64_t table_offset, table_base;
 	int32_t *block_starts;
+	struct table_entry {
+		int32_t start, fde;
+	} * *blocks;
+	size_t block_bytes;
 	/* ...or one built by reading the section through. */
 	struct fde_ref {
 		uint64_t start, offset;
 	} * built;
+	/* Nearly all FDEs share one or two. */
+	struct known_cie {
+		uint64_t offset; /* plus one, or 0 */
+		struct cie cie;
+		uint8_t program[MAX_KNOWN_CIE_PROGRAM];
+	} cies[4];
+	unsigned next_cie;
 };
 
 /** All zeros before its first use. */
@@ -56,4 +74,10 @@ struct cfi_source {
  */
 bool cfi_source_find(struct cfi_source *source, struct binary_view *view, uint64_t vaddr,
 		     struct fde *out);
+
+static inline size_t cfi_source_bytes(const struct cfi_source *source)
+{
+	return source->bytes + source->eh_frame.block_bytes;
+}
+
 void cfi_source_drop(struct cfi_source *source);

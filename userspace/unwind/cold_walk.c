@@ -62,36 +62,66 @@ static struct rule rule_below_root(struct walk *walk)
 	return (struct rule){ size, RULE_OFFSET, REG_SP, .fp_slot = -1, .ra_slot = -1 };
 }
 
-static struct rule find_rule(struct walk *walk, struct mapping *mapping, uint64_t vaddr)
+static struct rule find_rule(struct walk *walk, struct mapping *mapping, uint64_t vaddr,
+			     struct code_range *range)
 {
 	struct unwinder *unwinder = walk->unwinder;
 	struct binary_rules *rules = unwinder_open(unwinder, walk->process, mapping);
 	if (!rules)
 		return (struct rule){ .kind = RULE_MISSING };
-	struct rule rule = rules_at(rules, &unwinder->view, vaddr, walk->state.interrupted);
+	struct rule rule =
+		rules_around(rules, &unwinder->view, vaddr, walk->state.interrupted, range);
 	if (rule.kind == RULE_NO_CFI && !ARCH_HAS_LINK_REGISTER &&
 	    !unwind_is_at_entry(&walk->state))
 		rules_keep(rules, vaddr, rule = rule_below_root(walk));
 	return rule;
 }
 
+static struct cached_rule *cache_set(struct unwinder *unwinder, uint32_t binary_id, uint64_t key)
+{
+	return unwinder->cache[abi_mix((uint64_t)binary_id << 40, key) % RULE_CACHE_SETS];
+}
+
 /* A hit moves to the first way and a new rule to the last, so leaves do not push callers out. */
+static bool cache_find(struct cached_rule *set, uint32_t binary_id, uint64_t vaddr)
+{
+	if (vaddr - set[0].start < set[0].size && set[0].binary_id == binary_id)
+		return true;
+	if (vaddr - set[1].start >= set[1].size || set[1].binary_id != binary_id)
+		return false;
+	set[1] = EXCHANGE(set[0], set[1]);
+	return true;
+}
+
+/* A rule is kept by its address, and by its neighbourhood, as it often holds for a whole body. */
 static struct rule cached_rule(struct walk *walk, struct mapping *mapping, uint64_t vaddr)
 {
+	enum {
+		NEIGHBOURHOOD_SHIFT = 9
+	};
 	struct unwinder *unwinder = walk->unwinder;
 	uint32_t id = mapping->binary->id;
-	struct cached_rule *set =
-		unwinder->cache[abi_mix((uint64_t)id << 40, vaddr) % RULE_CACHE_SETS];
-	if (set[0].vaddr == vaddr && set[0].binary_id == id)
-		return set[0].rule;
-	if (set[1].vaddr == vaddr && set[1].binary_id == id) {
-		set[1] = EXCHANGE(set[0], set[1]);
-		return set[0].rule;
+	struct cached_rule *exact = cache_set(unwinder, id, vaddr);
+	if (cache_find(exact, id, vaddr))
+		return exact->rule;
+	struct cached_rule *near = cache_set(unwinder, id, ~(vaddr >> NEIGHBOURHOOD_SHIFT)), found;
+	if (cache_find(near, id, vaddr)) {
+		found = *near;
+	} else {
+		struct code_range range;
+		found.rule = find_rule(walk, mapping, vaddr, &range);
+		if (found.rule.kind == RULE_MISSING)
+			return found.rule;
+		if (range.end - range.start > UINT32_MAX)
+			range = (struct code_range){ vaddr, vaddr + 1 };
+		found = (struct cached_rule){ range.start, range.end - range.start, id,
+					      found.rule };
+		if (found.size > 1)
+			near[1] = EXCHANGE(near[0], found);
 	}
-	struct rule rule = find_rule(walk, mapping, vaddr);
-	if (rule.kind != RULE_MISSING)
-		set[1] = (struct cached_rule){ vaddr, id, rule };
-	return rule;
+	if (found.size == 1 || !walk->state.interrupted)
+		exact[1] = found;
+	return found.rule;
 }
 
 static struct rule rule_of_frame(struct walk *walk, struct mapping *mapping, uint64_t address)

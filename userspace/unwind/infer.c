@@ -55,14 +55,31 @@ static struct path path_from(uint64_t pc, bool interrupted)
 	};
 }
 
+/* All that the view's last read of code holds from `vaddr` on. */
+struct code_window {
+	uint64_t vaddr;
+	struct reader bytes;
+};
+
+static struct reader code_at(struct code_window *window, struct binary_view *view, uint64_t vaddr)
+{
+	uint64_t skip = vaddr - window->vaddr;
+	if (skip < window->bytes.size && window->bytes.size - skip >= MAX_INSTRUCTION_SIZE)
+		return reader_of(window->bytes.data + skip, window->bytes.size - skip);
+	*window = (struct code_window){ vaddr, binary_view_code(view, vaddr) };
+	return window->bytes;
+}
+
 static struct rule follow_to_return(struct binary_view *view, uint64_t pc, bool interrupted)
 {
-	struct search search = { .pending_count = 0 };
+	struct search search;
+	search.pending_count = search.target_count = 0;
 	struct path path = path_from(pc, interrupted);
+	struct code_window code = { 0 };
 	for (int steps = 0; steps < MAX_INSTRUCTIONS; steps++) {
 		uint64_t target = 0;
 		struct rule rule;
-		enum path_event event = path_step(&path, binary_view_code(view, path.pc), &target);
+		enum path_event event = path_step(&path, code_at(&code, view, path.pc), &target);
 		if (event == PATH_IS_SIGNAL_RETURN && !steps)
 			return (struct rule){ .kind = RULE_SIGNAL };
 		if (event == PATH_RETURNS && rule_of_path(&path, &rule))
@@ -109,10 +126,10 @@ static bool is_inside_signal_return(struct binary_view *view, uint64_t pc)
 
 struct rule rule_infer(struct binary_view *view, uint64_t pc, bool interrupted)
 {
+	struct clone_stub stub;
+	bool is_in_clone = find_clone_stub(view, pc, &stub); /* first: its read serves the rest */
 	if (interrupted && is_inside_signal_return(view, pc))
 		return (struct rule){ .kind = RULE_SIGNAL };
-	struct clone_stub stub;
-	bool is_in_clone = find_clone_stub(view, pc, &stub);
 	if (is_in_clone && pc >= stub.child)
 		return (struct rule){ .kind = RULE_ROOT };
 	struct rule rule = follow_to_return(view, pc, interrupted);

@@ -102,7 +102,7 @@ bool instruction_decode(struct reader code, struct instruction *out)
 	*out = (struct instruction){ .rm = X86_NO_REGISTER };
 	char form = read_opcode(&code, first, out);
 	out->reg = (out->opcode & 7) | (rex & REX_B ? 8 : 0);
-	if (strchr("mBZt", form))
+	if (form == 'm' || form == 'B' || form == 'Z' || form == 't')
 		read_modrm(&code, rex, out);
 	if (form == 't' && (out->reg & 7) < 2)
 		form = out->opcode == 0xf6 ? 'b' : 'z';
@@ -112,7 +112,7 @@ bool instruction_decode(struct reader code, struct instruction *out)
 		size = 1;
 	else if (form == 'a' || (form == 'q' && rex & REX_W))
 		size = 8;
-	else if (strchr("wzZq", form))
+	else if (form == 'w' || form == 'z' || form == 'Z' || form == 'q')
 		size = form == 'w' || (is_16_bit && !(rex & REX_W)) ? 2 : 4;
 	out->immediate = read_signed(&code, size);
 	out->length = code.pos;

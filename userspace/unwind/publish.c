@@ -12,7 +12,7 @@
  * and half of what can be saved up is kept for processes that have shown that they last.
  */
 enum {
-	CELLS_EARNED_PER_SAMPLE = 16,
+	CELLS_EARNED_PER_SAMPLE = 8,
 	CELLS_PER_CONVERSION = 32
 };
 #define LASTING_AGE_NS (3 * NS_PER_SECOND)
@@ -117,6 +117,7 @@ static void publish_page(struct unwinder *unwinder, struct process *process,
 	union cell found;
 	bool is_there = !tables_is_old(unwinder->tables, table) &&
 			table_search(unwinder->tables, table, rule_needle(vaddr), &found);
+	unwinder->cells_owed += is_there && !process->published.is_urgent; /* looking costs too */
 	if (is_there && found.rule.kind != RULE_NO_CFI)
 		return;
 	struct binary_rules *rules = unwinder_open(unwinder, process, mapping);

@@ -175,12 +175,15 @@ static struct rule infer_and_keep(struct binary_rules *rules, struct binary_view
 	return rule;
 }
 
-struct rule rules_at(struct binary_rules *rules, struct binary_view *view, uint64_t vaddr,
-		     bool interrupted)
+struct rule rules_around(struct binary_rules *rules, struct binary_view *view, uint64_t vaddr,
+			 bool interrupted, struct code_range *range)
 {
 	struct cfi_cursor cursor;
-	if (rules_seek_row(rules, view, vaddr, &cursor))
+	*range = (struct code_range){ vaddr, vaddr + 1 };
+	if (rules_seek_row(rules, view, vaddr, &cursor)) {
+		*range = (struct code_range){ cursor.start, cursor.end };
 		return rule_of_row(view, &cursor);
+	}
 	return rules->cfi.is_go ? rule_of_gap(rules)
 				: infer_and_keep(rules, view, vaddr, interrupted);
 }

@@ -15,12 +15,24 @@ struct binary_rules {
 
 typedef VEC(union cell) cell_list;
 
+struct code_range {
+	uint64_t start, end;
+};
+
 /**
- * The rule for the frame that `vaddr` stands for; see unwind_address().
- * It is RULE_NO_CFI only if the instructions do not tell either.
+ * The rule for the frame that `vaddr` stands for; see unwind_address(). It holds for all of
+ * `*range`. It is RULE_NO_CFI only if the instructions do not tell either.
  */
-struct rule rules_at(struct binary_rules *rules, struct binary_view *view, uint64_t vaddr,
-		     bool interrupted);
+struct rule rules_around(struct binary_rules *rules, struct binary_view *view, uint64_t vaddr,
+			 bool interrupted, struct code_range *range);
+
+static inline struct rule rules_at(struct binary_rules *rules, struct binary_view *view,
+				   uint64_t vaddr, bool interrupted)
+{
+	struct code_range range;
+	return rules_around(rules, view, vaddr, interrupted, &range);
+}
+
 /** Set `out` to the rules of one code page. @return 0 or -ENOMEM. */
 int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t elf_page,
 		  cell_list *out);

@@ -1,3 +1,5 @@
+#include <sys/mman.h>
+
 #include "base/clock.h"
 #include "userspace/unwind/unwinder_internal.h"
 
@@ -15,8 +17,10 @@ static void withdraw_spans(void *tables, const struct process *process)
 
 struct unwinder *unwinder_new(struct processes *processes, struct tables *tables)
 {
-	struct unwinder *unwinder = calloc(1, sizeof(*unwinder));
-	if (!unwinder)
+	/* Aligned, and resident only where the cache is used. */
+	struct unwinder *unwinder = mmap(NULL, sizeof(*unwinder), PROT_READ | PROT_WRITE,
+					 MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	if (unwinder == MAP_FAILED)
 		return NULL;
 	unwinder->processes = processes;
 	unwinder->tables = tables;
@@ -35,7 +39,7 @@ void unwinder_free(struct unwinder *unwinder)
 	binary_view_drop(&unwinder->view);
 	vec_free(&unwinder->cells);
 	vec_free(&unwinder->wants);
-	free(unwinder);
+	munmap(unwinder, sizeof(*unwinder));
 }
 
 struct binary_rules *unwinder_open(struct unwinder *unwinder, struct process *process,
@@ -82,7 +86,7 @@ void unwinder_expire(struct unwinder *unwinder, size_t byte_limit)
 		size_t bytes = 0;
 		map_each(slot, &unwinder->rules_by_binary) {
 			const struct known_binary *known = slot->pointer;
-			bytes += sizeof(*known) + known->rules.cfi.bytes +
+			bytes += sizeof(*known) + cfi_source_bytes(&known->rules.cfi) +
 				 vec_bytes(&known->rules.inferred);
 		}
 		if (bytes <= byte_limit)

@@ -4,7 +4,7 @@
 #include "userspace/unwind/unwinder.h"
 
 enum {
-	RULE_CACHE_SETS = 4096,
+	RULE_CACHE_SETS = 16384,
 	RULE_CACHE_WAYS = 2,
 	MAX_WANTS = 8192,
 	RECENT_WANTS = 1024
@@ -27,10 +27,10 @@ struct unwinder {
 	size_t cells_owed;
 	uint32_t recent_wants[RECENT_WANTS]; /* hashes, to leave out most repeats */
 	struct cached_rule {
-		uint64_t vaddr;
-		uint32_t binary_id;
+		uint64_t start;
+		uint32_t size, binary_id;
 		struct rule rule;
-	} cache[RULE_CACHE_SETS][RULE_CACHE_WAYS];
+	} cache[RULE_CACHE_SETS][RULE_CACHE_WAYS] __attribute__((aligned(64)));
 };
 
 /** Point `view` at the mapping's binary. @return its rules, or NULL if it cannot be opened. */
