@@ -30,6 +30,12 @@ static inline uint32_t id_index_next(const struct id_index *index, uint32_t hash
 	return 0;
 }
 
+static inline void id_index_prefetch(const struct id_index *index, uint32_t hash)
+{
+	if (index->count)
+		__builtin_prefetch(&index->slots[hash & (index->capacity - 1)]);
+}
+
 /** @return 0 or -ENOMEM, with the index unchanged. */
 int id_index_add(struct id_index *index, uint32_t hash, uint32_t id);
 /** Release the slots and leave the index empty. */

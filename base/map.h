@@ -36,6 +36,12 @@ static inline struct map_slot *map_probe(const struct map *map, uint64_t key)
 	}
 }
 
+static inline void map_prefetch(const struct map *map, uint64_t key)
+{
+	if (map->count)
+		__builtin_prefetch(&map->slots[hash_word(0, key) & (map->capacity - 1)]);
+}
+
 /** The value of `key`, or 0. */
 static inline uint64_t map_get(const struct map *map, uint64_t key)
 {

@@ -83,9 +83,17 @@ void window_free(struct window *window)
 	free(window);
 }
 
+/* The far end of a large array has never been touched, and takes no memory. */
+#define UNTOUCHED_BYTES(vec)                                                                       \
+	(vec_bytes(vec) < 4 * MIB ? 0 : ((vec)->capacity - (vec)->count) * sizeof(*(vec)->items))
+
 size_t window_bytes(const struct window *window)
 {
-	return wick_profile_bytes(window->profile) + map_bytes(&window->stacks) +
+	const struct wick_profile *profile = window->profile;
+	size_t untouched = UNTOUCHED_BYTES(&profile->samples) + UNTOUCHED_BYTES(&profile->values) +
+			   UNTOUCHED_BYTES(&profile->stacks) +
+			   UNTOUCHED_BYTES(&profile->label_sets);
+	return wick_profile_bytes(profile) - untouched + map_bytes(&window->stacks) +
 	       map_bytes(&window->threads) + map_bytes(&window->sink.frames);
 }
 
@@ -102,8 +110,11 @@ bool window_has_room(const struct window *window)
 
 static struct place intern_sample(struct window *window, struct finished_sample *sample)
 {
+	struct process *process = sample->context.process;
+	uint64_t thread_key = window_thread_key(window, process, sample->raw.record);
+	map_prefetch(&window->threads, thread_key);
 	wick_id stack = window_stack(window, sample);
-	wick_id labels = window_labels(window, sample->context.process, sample->raw.record);
+	wick_id labels = window_labels(window, process, sample->raw.record, thread_key);
 	if (sample->hosted)
 		labels = hosted_label(sample->hosted, &sample->context, labels);
 	return (struct place){ stack, labels };

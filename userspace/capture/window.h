@@ -107,8 +107,11 @@ void window_check_files(struct window *window);
 /** A window's id for the mapping, whose file it keeps open; 0 if the mapping is no ELF code. */
 wick_id window_mapping(struct window *window, struct process *process, struct mapping *mapping);
 wick_id window_stack(struct window *window, const struct finished_sample *sample);
+/** `key` is from window_thread_key(). */
 wick_id window_labels(struct window *window, struct process *process,
-		      const struct sample_record *record);
+		      const struct sample_record *record, uint64_t key);
+uint64_t window_thread_key(const struct window *window, const struct process *process,
+			   const struct sample_record *record);
 /** The place of a sample with a data address, which must be the next that is added. */
 struct place window_data(struct window *window, const struct finished_sample *sample,
 			 struct place place);

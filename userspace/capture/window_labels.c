@@ -64,15 +64,22 @@ static void vote_for_main(struct window *window, wick_id mapping)
 	window->main_mapping_votes += window->main_mapping == mapping ? 1 : -1;
 }
 
-wick_id window_labels(struct window *window, struct process *process,
-		      const struct sample_record *record)
+uint64_t window_thread_key(const struct window *window, const struct process *process,
+			   const struct sample_record *record)
 {
 	uint64_t process_key = labeler_process_key(&window->sources->labeler, process, record);
-	uint64_t key = hash_word(hash_word(process_key, record->tid),
-				 hash_bytes(record->thread_name, sizeof(record->thread_name)));
+	return hash_word(hash_word(process_key, record->tid),
+			 hash_bytes(record->thread_name, sizeof(record->thread_name)));
+}
+
+wick_id window_labels(struct window *window, struct process *process,
+		      const struct sample_record *record, uint64_t key)
+{
 	uint64_t known =
 		map_get(&window->threads, key); /* the program's mapping, over the labels */
 	if (!known) {
+		uint64_t process_key =
+			labeler_process_key(&window->sources->labeler, process, record);
 		struct mapping *program = process_program(process);
 		wick_id mapping = program ? window_mapping(window, process, program) : 0;
 		wick_id labels = thread_labels(
@@ -83,7 +90,11 @@ wick_id window_labels(struct window *window, struct process *process,
 	}
 	vote_for_main(window, (wick_id)(known >> 32));
 	/* Users cannot name this key, so the walk that looks for a duplicate is left out. */
-	return profile_push_label(
-		window->profile, (wick_id)known,
-		(struct wick_label){ .key = window->cpu_key, .number = record->cpu });
+	struct wick_profile *profile = window->profile;
+	struct wick_label cpu = { .key = window->cpu_key, .number = record->cpu };
+	if (record->source)
+		return profile_push_label(profile, (wick_id)known, cpu);
+	/* The sampler's are kept apart by their times, and on a large host few sets come twice. */
+	return tree_append(&profile->label_sets, (wick_id)known,
+			   table_intern(&profile->labels, &cpu));
 }

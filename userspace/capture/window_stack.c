@@ -191,10 +191,26 @@ static wick_id remember(struct window *window, uint64_t key, wick_id stack)
 	return stack <= 0 || map_put(&window->stacks, key, stack) == 0 ? stack : -ENOMEM;
 }
 
+static void prefetch_location(const struct wick_profile *profile, const struct frame *frame)
+{
+	table_prefetch(&profile->locations,
+		       &(struct wick_location){ frame->address, (wick_id)frame->code });
+}
+
+/* Push frames `from` - 1 down to `to`. Their locations are far apart, so fetch them together. */
+static wick_id push_frames(struct wick_profile *profile, const struct located_frames *user,
+			   wick_id stack, size_t from, size_t to)
+{
+	for (const struct frame *frame = user->frames + to; frame < user->frames + from; frame++)
+		prefetch_location(profile, frame);
+	while (from > to)
+		stack = tree_append(&profile->stacks, stack, user_location(profile, user, --from));
+	return stack;
+}
+
 /*
- * Leaves vary far more than their callers, which take one look-up however many they are. Callers
- * not met before mostly share their root end with others, so every BLOCK frames of that is kept
- * too.
+ * A stack that has been seen takes one look-up however long it is. A new one mostly differs in its
+ * leaf alone, or else shares its root end with others, so every BLOCK frames of that is kept too.
  */
 static wick_id user_stack_of(struct window *window, const struct located_frames *user)
 {
@@ -203,67 +219,57 @@ static wick_id user_stack_of(struct window *window, const struct located_frames 
 	};
 	if (!user->count)
 		return root_of(window->profile, user->end);
-	size_t blocks = howmany(user->count - 1, BLOCK), known = blocks;
-	uint64_t keys[MAX_USER_FRAMES / BLOCK + 1];
+	prefetch_location(window->profile, user->frames);
+	size_t steps = howmany(user->count - 1, BLOCK) + 1, known = steps;
+	uint64_t keys[MAX_USER_FRAMES / BLOCK + 2];
+	uint16_t left[ARRAY_LEN(keys)]; /* frames towards the leaf that a key leaves out */
 	keys[0] = user->end;
-	for (size_t block = 0, left = user->count - 1; left; block++) {
-		size_t length = MIN(left, BLOCK);
-		left -= length;
-		keys[block + 1] =
-			hash_word(keys[block], hash_bytes(user->frames + 1 + left,
-							  length * sizeof(*user->frames)));
+	left[0] = user->count;
+	for (size_t step = 1; step <= steps; step++) {
+		left[step] = step == steps ? 0 : MAX(left[step - 1] - BLOCK, 1);
+		keys[step] = hash_word(keys[step - 1], hash_bytes(user->frames + left[step],
+								  (left[step - 1] - left[step]) *
+									  sizeof(struct frame)));
 	}
-	wick_id leaf = user_location(window->profile, user, 0), stack = 0;
+	map_prefetch(&window->stacks, keys[steps - 1]);
+	wick_id stack = 0;
 	while (known && !(stack = (wick_id)map_get(&window->stacks, keys[known])))
 		known--;
 	if (!known)
 		stack = root_of(window->profile, user->end);
-	for (size_t i = user->count - known * BLOCK; known < blocks;) {
-		for (size_t last = i - MIN(i - 1, BLOCK); i > last;)
-			stack = wick_stack_push(window->profile, stack,
-						user_location(window->profile, user, --i));
-		stack = remember(window, keys[++known], stack);
-	}
-	return wick_stack_push(window->profile, stack, leaf);
+	for (; known < steps; known++)
+		stack = remember(
+			window, keys[known + 1],
+			push_frames(window->profile, user, stack, left[known], left[known + 1]));
+	return stack;
 }
 
-/* The stack that a tracing program reads begins with that program and the kernel's way into it. */
-static size_t count_tracer_frames(struct window *window, const struct raw_sample *raw)
+static wick_id push_kernel_frames(struct window *window, wick_id stack,
+				  const struct raw_sample *raw)
 {
-	static const char *const prefixes[] = { "bpf_",		"__bpf_",      "___bpf_",
-						"__traceiter_", "perf_trace_", "trace_call_bpf" };
-	const struct wick_profile *profile = window->profile;
-	size_t count = 0;
-	for (bool is_tracer = true; is_tracer && count < raw->record->kernel_frames;
-	     count += is_tracer) {
-		wick_id id = kernel_location(window, raw->kernel_frames[count] - (count > 0));
-		wick_id line = id > 0 ? profile->locations.items[id].line : 0;
-		const char *name = profile_text(
-			profile,
-			profile->functions.items[profile->lines.items[line].function].name);
-		is_tracer = false;
-		for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
-			is_tracer |= !strncmp(name, prefixes[i], strlen(prefixes[i]));
-	}
-	return count;
+	size_t count = raw->record->kernel_frames;
+	if (!count || stack < 0)
+		return stack;
+	wick_id locations[UINT8_MAX];
+	for (size_t i = 0; i < count; i++)
+		locations[i] = kernel_location(window, raw->kernel_frames[i] - (i > 0));
+	uint64_t key =
+		hash_word(~(uint64_t)stack, hash_bytes(locations, count * sizeof(*locations)));
+	wick_id known = (wick_id)map_get(&window->stacks, key);
+	if (known)
+		return known;
+	while (count--)
+		stack = tree_append(&window->profile->stacks, stack, locations[count]);
+	return remember(window, key, stack);
 }
 
 wick_id window_stack(struct window *window, const struct finished_sample *sample)
 {
-	const struct sample_record *record = sample->raw.record;
 	struct located_frames user;
 	user.process = sample->context.process;
 	user.raw = sample->user.frames;
 	user.count = sample->user.count;
 	user.end = sample->user.end;
-	int rc = locate_frames(window, &user);
-	if (rc < 0)
-		return rc;
-	wick_id stack = user_stack_of(window, &user);
-	size_t hidden = record->source ? count_tracer_frames(window, &sample->raw) : 0;
-	for (size_t i = record->kernel_frames; i-- > hidden;)
-		stack = wick_stack_push(
-			window->profile, stack,
-			kernel_location(window, sample->raw.kernel_frames[i] - (i > 0)));
-	return stack;
+	return locate_frames(window, &user)
+		       ?: push_kernel_frames(window, user_stack_of(window, &user), &sample->raw);
 }

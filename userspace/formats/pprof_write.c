@@ -197,11 +197,17 @@ static int write_samples(struct writer *writer)
 	int64_t scratch[WICK_MAX_SAMPLE_TYPES];
 	const struct wick_node *sets = profile->label_sets.items;
 	for (size_t i = 0; i < count; i++) {
-		if (i + 12 < count) {
-			__builtin_prefetch(&samples[order[i + 12]]);
-			__builtin_prefetch(profile_values(profile, order[i + 12]));
-			__builtin_prefetch(&sets[samples[order[i + 6]].labels]);
-			__builtin_prefetch(&sets[sets[samples[order[i + 2]].labels].parent]);
+		if (i + 16 < count) {
+			__builtin_prefetch(&samples[order[i + 16]]);
+			__builtin_prefetch(profile_values(profile, order[i + 16]));
+			__builtin_prefetch(&sets[samples[order[i + 10]].labels]);
+			__builtin_prefetch(&profile->stacks.items[samples[order[i + 10]].stack]);
+			/* In a window these are the thread's, and then its process's. */
+			__builtin_prefetch(&sets[sets[samples[order[i + 6]].labels].parent]);
+			const struct wick_node *thread =
+				&sets[sets[samples[order[i + 3]].labels].parent];
+			__builtin_prefetch(&writer->labels[thread->item]);
+			__builtin_prefetch(&sets[sets[thread->parent].parent]);
 		}
 		int rc = write_sample(writer, order[i], scratch);
 		if (rc < 0)

@@ -67,6 +67,10 @@ static inline wick_id table_find(const struct table *table, const void *record, 
 	return 0;
 }
 
+/** Start to fetch the first thing that interning `record` will read. */
+#define table_prefetch(typed, ...)                                                                 \
+	id_index_prefetch(&(typed)->table.index, table_hash(__VA_ARGS__, TABLE_ITEM(typed)))
+
 /** Append a record that the index lacks, and index it. */
 wick_id table_insert(struct table *table, const void *record, size_t size, uint32_t hash);
 /** Index the records that `wanted` picks, or all. @return 0 or -ENOMEM. */
@@ -99,6 +103,14 @@ static inline wick_id tree_push(node_tree *tree, wick_id parent, wick_id item)
 	if (!memcmp(&tree->items[parent + 1], &node, sizeof(node)))
 		return parent + 1;
 	return tree_push_branch(tree, node);
+}
+
+/** Add a node without looking for an equal one, which the caller has its own way to find. */
+static inline wick_id tree_append(node_tree *tree, wick_id parent, wick_id item)
+{
+	if (parent < 0 || item <= 0)
+		return parent < 0 ? parent : item ?: -EINVAL;
+	return table_append(tree, &(struct wick_node){ parent, item });
 }
 
 /** The last path pushed onto a tree. Neighbouring samples share most of theirs. */
