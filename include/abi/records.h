@@ -109,6 +109,7 @@ struct sampler_settings {
 	int32_t target_cgroup_fd; /* or -1 */
 	uint32_t has_target_pids;
 	uint32_t has_data;
+	uint32_t reads_traces;
 	uint32_t source; /* each has an instance of the programs to itself */
 	uint32_t has_scratch_pool;
 };

@@ -51,3 +51,5 @@ $(call add_workload,split-signed,split.c,-mbranch-protection=standard)
 $(call add_workload,frames-signed,frames.c frames_aarch64.S,-mbranch-protection=standard)
 $(call add_workload,signals-signed,signals.c signals.S,-mbranch-protection=standard)
 endif
+
+include tests/workloads/traces/rules.mk

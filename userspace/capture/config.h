@@ -18,6 +18,7 @@ struct capture_config {
 	const char *btf_path;
 	bool allow_unsafe_kernel;
 	bool keeps_runtime_glue;
+	bool reads_traces;
 	size_t memory_bytes; /* or 0 for budget_default_limit() */
 };
 

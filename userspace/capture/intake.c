@@ -1,6 +1,7 @@
 #include "userspace/capture/intake.h"
 
 #include "base/clock.h"
+#include "userspace/runtimes/trace/trace.h"
 
 #define EXPIRE_EVERY_NS (5 * NS_PER_SECOND)
 
@@ -24,6 +25,8 @@ int intake_init(struct intake *intake, struct programs *programs, const struct b
 		.byte_limit = budget->runtimes,
 		.open_limit = budget->descriptors / 16,
 	};
+	sources->labeler.published = config->reads_traces ? traces_published : NULL;
+	sources->labeler.published_context = &intake->runtimes;
 	intake->unwinder = unwinder_new(&sources->processes, &programs->tables);
 	return intake->unwinder ? rc : error_no_memory(err);
 }
@@ -166,6 +169,8 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 		.context = { record, .processes = processes, process, &window->sink },
 	};
 	bool has_notes = pending_notes_take(&intake->pending_notes, record, &sample.context.notes);
+	if (process && labeler->published && record->space_key)
+		traces_follow(&intake->runtimes, &sample.context);
 	if (process && !labeler_admits(labeler, process, record))
 		return;
 	if (!process || !has_notes || !window_has_room(window)) {

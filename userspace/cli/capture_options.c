@@ -19,6 +19,8 @@ static const struct option_spec specs[] = {
 	  "only this cgroup directory and those below it" },
 	{ "runtime-frames", 0, OPTION_FLAG, FIELD(config.keeps_runtime_glue), NULL,
 	  "keep an interpreter's own frames between those of its language" },
+	{ "traces", 0, OPTION_FLAG, FIELD(config.reads_traces), NULL,
+	  "label samples with the OpenTelemetry context that programs publish" },
 	{ "compression", 0, OPTION_CHOICE, FIELD(compression), "gzip|zstd|none",
 	  "of the output (gzip, which every pprof tool reads)" },
 	{ "memory-limit", 0, OPTION_SIZE, FIELD(memory_bytes), "SIZE",

@@ -47,6 +47,9 @@ static int encode_grpc(const struct series_table *table, struct allowance *left,
 /* OpenTelemetry's semantic conventions. */
 static const char *const renames[][2] = {
 	{ "service_name", "service.name" },
+	{ "service_namespace", "service.namespace" },
+	{ "service_version", "service.version" },
+	{ "service_environment", "deployment.environment.name" },
 	{ "comm", "process.executable.name" },
 	{ "exe", "process.executable.path" },
 	{ "build_id", "process.executable.build_id.gnu" },

@@ -162,6 +162,18 @@ static const struct label_set *environment_of(struct labeler *labeler,
 	return &environment->labels;
 }
 
+static void add_published(const struct labeler *labeler, const struct process *process,
+			  struct label_set *labels)
+{
+	const struct label_policy *policy = labeler->policy;
+	const struct label_set *published = labeler->published(labeler->published_context, process);
+	if (published)
+		label_set_each(key, published)
+			if (!*label_set_get(&policy->statics, key) &&
+			    !*label_set_get(&policy->pod_labels, key))
+				label_set_add(labels, key, label_value(key));
+}
+
 const struct label_set *labeler_of_process(struct labeler *labeler, struct process *process,
 					   const struct sample_record *record)
 {
@@ -172,6 +184,8 @@ const struct label_set *labeler_of_process(struct labeler *labeler, struct proce
 						    : NULL;
 	if (variables)
 		label_set_add_all(labels, variables);
+	if (labeler->published)
+		add_published(labeler, process, labels);
 	label_set_add_all(labels,
 			  &cgroup_cache_find(&labeler->cgroups, record->cgroup_id)->defaults);
 
@@ -219,6 +233,9 @@ static enum verdict apply_rules(struct labeler *labeler, struct process *process
 		}
 		*is_final &= record->space_key ? program != NULL
 					       : record->end == END_KERNEL || !record->pid;
+		/* A program may name its service at any time. */
+		*is_final &= !labeler->published || !record->space_key ||
+			     !label_policy_tests(labeler->policy, "service_name");
 		labeler_of_process(labeler, process, record);
 		add_number(labels, "pid", record->pid);
 	}

@@ -21,6 +21,9 @@ struct labeler {
 	struct map environments; /* by space key */
 	struct map verdicts;
 	struct label_set scratch;
+	/** Or NULL. The labels that a process has given itself, or NULL. */
+	const struct label_set *(*published)(void *context, const struct process *process);
+	void *published_context;
 	size_t byte_limit, environment_bytes;
 	int64_t now_ns, swept_ns;
 };

@@ -342,12 +342,6 @@ bool label_policy_tests(const struct label_policy *policy, const char *key)
 	return false;
 }
 
-bool label_policy_sets(const struct label_policy *policy, const char *key)
-{
-	return *label_set_get(&policy->statics, key) || *label_set_get(&policy->variables, key) ||
-	       *label_set_get(&policy->pod_labels, key);
-}
-
 /* Prometheus' rules, which some back ends apply, make one name of "Container.ID" and the like. */
 static bool is_spelt_like(const char *key, const char *known, bool is_prefix)
 {
@@ -364,9 +358,17 @@ bool label_policy_reserves(const struct label_policy *policy, const char *key)
 	static const char *const names[] = { "state",	   "probe",    "runtime_problem",
 					     "service",	   "host",     "trace_endpoint",
 					     "image_name", "pod_name", "local_root_span_id" };
-	static const char *const prefixes[] = { "_",	    "label_", "container_", "cpu_",
-						"host_",    "k8s_",   "kube_",	    "process_",
-						"service_", "thread_" };
+	static const char *const prefixes[] = { "_",
+						"label_",
+						"container_",
+						"cpu_",
+						"host_",
+						"k8s_",
+						"kube_",
+						"process_",
+						"service_",
+						"thread_",
+						"deployment_environment" };
 	bool is_taken = false;
 	for (size_t i = 0; i < ARRAY_LEN(built_ins); i++)
 		is_taken |= is_spelt_like(key, built_ins[i].key, false);

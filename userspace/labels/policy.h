@@ -35,7 +35,5 @@ DEFINE_DROP(label_policy)
 /** Whether the rules let a sample with these labels through. */
 bool label_policy_admits(const struct label_policy *policy, const struct label_set *labels);
 bool label_policy_tests(const struct label_policy *policy, const char *key);
-/** Whether the operator has given this key to a label. */
-bool label_policy_sets(const struct label_policy *policy, const char *key);
 /** Whether a label that a target names so could pass for wick's or the operator's, anywhere. */
 bool label_policy_reserves(const struct label_policy *policy, const char *key);

@@ -68,17 +68,28 @@ static uint32_t word_at(const struct elf_exports *exports, uint64_t table, uint6
 	return elf_read(exports, table + index * sizeof(word), &word, sizeof(word)) ? word : 0;
 }
 
+static bool read_if_named(const struct elf_exports *exports, uint32_t index, const char *name,
+			  Elf64_Sym *symbol)
+{
+	char found[MAX_NAME_SIZE];
+	size_t size = strlen(name) + 1;
+	return size <= sizeof(found) &&
+	       elf_read(exports, exports->symbols + index * sizeof(*symbol), symbol,
+			sizeof(*symbol)) &&
+	       elf_read(exports, exports->names + symbol->st_name, found, size) &&
+	       !memcmp(found, name, size);
+}
+
+bool elf_symbol_is_named(const struct elf_exports *exports, uint32_t index, const char *name)
+{
+	Elf64_Sym symbol;
+	return read_if_named(exports, index, name, &symbol);
+}
+
 static struct elf_export match(const struct elf_exports *exports, uint32_t index, const char *name)
 {
 	Elf64_Sym symbol;
-	char found[MAX_NAME_SIZE];
-	size_t size = strlen(name) + 1;
-	if (size > sizeof(found) ||
-	    !elf_read(exports, exports->symbols + index * sizeof(symbol), &symbol,
-		      sizeof(symbol)) ||
-	    symbol.st_shndx == SHN_UNDEF ||
-	    !elf_read(exports, exports->names + symbol.st_name, found, size) ||
-	    memcmp(found, name, size) != 0)
+	if (!read_if_named(exports, index, name, &symbol) || symbol.st_shndx == SHN_UNDEF)
 		return (struct elf_export){ 0 };
 	return (struct elf_export){ symbol.st_value, symbol.st_size, index };
 }

@@ -21,6 +21,8 @@ struct elf_export {
 struct elf_exports elf_exports_of(int fd, const struct elf_layout *elf);
 /** A symbol that the file defines, or zeros. */
 struct elf_export elf_export_find(const struct elf_exports *exports, const char *name);
+/** Whether entry `index` of the dynamic symbol table, defined or not, has this name. */
+bool elf_symbol_is_named(const struct elf_exports *exports, uint32_t index, const char *name);
 /** Read what the file has at `vaddr`, before relocation. Memory that starts as zeros is not there.
  */
 bool elf_read(const struct elf_exports *exports, uint64_t vaddr, void *data, size_t size);

@@ -57,6 +57,9 @@ static int read_layout(int fd, bool any_machine, struct elf_layout *out)
 						      header->p_flags & PF_X, header->p_memsz };
 		else if (header->p_type == PT_GNU_EH_FRAME)
 			out->eh_frame_hdr = extent;
+		else if (header->p_type == PT_TLS)
+			out->tls = (struct elf_tls){ header->p_vaddr, header->p_memsz,
+						     header->p_align ?: 1 };
 		else if (header->p_type == PT_DYNAMIC)
 			out->dynamic = extent;
 		else if (header->p_type == PT_NOTE && !out->build_id[0])

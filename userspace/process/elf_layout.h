@@ -23,6 +23,9 @@ struct elf_layout {
 	} segments[ELF_MAX_SEGMENTS];
 	size_t segment_count;
 	struct elf_extent eh_frame_hdr, dynamic;
+	struct elf_tls {
+		uint64_t vaddr, size, align; /* `size` is in memory; 0 without thread-local data */
+	} tls;
 	uint64_t sections_offset;
 	uint16_t section_count, section_names;
 	char build_id[2 * ELF_MAX_BUILD_ID + 1]; /* hex, or "" */

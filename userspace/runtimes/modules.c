@@ -1,4 +1,5 @@
 #include "userspace/runtimes/runtimes.h"
+#include "userspace/runtimes/trace/trace.h"
 
 const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 	[RUNTIME_GO] = NULL,
@@ -11,5 +12,5 @@ const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 
 	[RUNTIME_JIT] = NULL,
 
-	[RUNTIME_TRACE] = NULL,
+	[RUNTIME_TRACE] = &trace_runtime,
 };

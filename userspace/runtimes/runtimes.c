@@ -105,6 +105,14 @@ static bool attach(struct runtimes *runtimes, struct runtime_sample *sample, enu
 	return true;
 }
 
+struct attachment *runtimes_attach(struct runtimes *runtimes, struct runtime_sample *sample,
+				   enum runtime_kind kind)
+{
+	attach(runtimes, sample, kind, NULL);
+	struct hosted *hosted = map_get_pointer(&runtimes->by_space, sample->record->space_key);
+	return hosted ? hosted->attachments[kind] : NULL;
+}
+
 static bool look_at(struct runtimes *runtimes, struct runtime_sample *sample,
 		    struct mapping *mapping)
 {

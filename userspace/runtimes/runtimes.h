@@ -34,6 +34,10 @@ bool runtimes_discover(struct runtimes *runtimes, struct runtime_sample *sample,
 /** The same, in every file that the process has mapped. */
 bool runtimes_scan(struct runtimes *runtimes, struct runtime_sample *sample);
 
+/** For a runtime that needs no binary: its attachment, made if need be. NULL without memory. */
+struct attachment *runtimes_attach(struct runtimes *runtimes, struct runtime_sample *sample,
+				   enum runtime_kind kind);
+
 /** As the operations of the same names. */
 enum stack_end hosted_step(struct hosted *hosted, struct runtime_sample *sample,
 			   struct foreign_step *step);
