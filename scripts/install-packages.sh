@@ -18,6 +18,7 @@ is_needed() {
 		case $tag in
 		"$skipped_tag") return 1 ;;
 		amd64 | arm64) [ "$tag" = "$(dpkg --print-architecture)" ] || return 1 ;;
+		on=*) grep -qx "VERSION_CODENAME=${tag#on=}" /etc/os-release || return 1 ;;
 		unless=*) ! command -v "${tag#unless=}" >/dev/null || return 1 ;;
 		esac
 	done

@@ -1,8 +1,9 @@
-/* Both of the worker's jobs. The input is the program, and every file that it asks for. */
+/* All the worker's jobs. The input is the program, and every file that it asks for. */
 #include <sanitizer/lsan_interface.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
+#include "symbolizer/objects.h"
 #include "symbolizer/worker/job.h"
 
 enum {
@@ -34,6 +35,12 @@ static int check_chunk(struct job *job, const void *chunk, size_t size)
 	return 0;
 }
 
+static int check_objects(struct job *job, const void *chunk, size_t size)
+{
+	AUTO(data_objects) struct data_objects objects = { 0 };
+	return data_objects_add_chunk(&objects, chunk, size);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
@@ -51,6 +58,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 				   { .stage = stage, .llvm_names = size % 2 },
 				   { addresses, ARRAY_LEN(addresses) },
 				   check_chunk };
+		job_run(&job, dup(input_fd));
+	}
+	for (uint32_t subject = SUBJECT_DATA; subject <= SUBJECT_ALL_DATA; subject++) {
+		struct job job = { { fetch, refuse, .scratch_fd = -1 },
+				   { .stage = STAGE_LINES, .subject = subject },
+				   { addresses, ARRAY_LEN(addresses) },
+				   check_objects };
 		job_run(&job, dup(input_fd));
 	}
 	__lsan_enable();

@@ -176,9 +176,8 @@ static void print_next(const struct job *job)
 		[FORMAT_LLVM_DATA] = { "llvm-profdata merge --memprof-version=4 ",
 				       " -o data.profdata\n"
 				       "  clang -O2 -fmemory-profile-use=data.profdata "
-				       "-fpartition-static-data-sections \\\n"
-				       "    -mllvm -memprof-annotate-static-data-prefix "
-				       "-fuse-ld=lld -Wl,-z,keep-data-section-prefix ..." },
+				       "-fpartition-static-data-sections -Wl,--sort-section=name "
+				       "..." },
 		[FORMAT_LLVM_SAMPLE] = { "clang -O2 -gline-tables-only -fdebug-info-for-profiling "
 					 "-fprofile-sample-use=",
 					 " ..." },

@@ -33,6 +33,31 @@ static void read_build_id(int fd, const Elf64_Phdr *header, char *hex)
 	}
 }
 
+/* @return NULL, or headers that the caller frees. */
+static Elf64_Shdr *read_sections(int fd, const struct elf_layout *elf)
+{
+	AUTO(heap)
+	Elf64_Shdr *headers =
+		elf->section_count ? calloc(elf->section_count, sizeof(*headers)) : NULL;
+	if (!headers || file_read_at(fd, headers, elf->section_count * sizeof(*headers),
+				     elf->sections_offset) < 0)
+		return NULL;
+	return MOVE(headers);
+}
+
+/* Go's linker leaves the note out of PT_NOTE. */
+static void read_build_id_section(int fd, struct elf_layout *elf)
+{
+	AUTO(heap) Elf64_Shdr *headers = read_sections(fd, elf);
+	for (size_t i = 0; headers && i < elf->section_count && !elf->build_id[0]; i++)
+		if (headers[i].sh_type == SHT_NOTE)
+			read_build_id(fd,
+				      &(Elf64_Phdr){ .p_offset = headers[i].sh_offset,
+						     .p_filesz = headers[i].sh_size,
+						     .p_align = headers[i].sh_addralign },
+				      elf->build_id);
+}
+
 static int read_layout(int fd, bool any_machine, struct elf_layout *out)
 {
 	Elf64_Ehdr file;
@@ -71,6 +96,8 @@ static int read_layout(int fd, bool any_machine, struct elf_layout *out)
 		out->section_count = file.e_shnum;
 		out->section_names = file.e_shstrndx;
 	}
+	if (!out->build_id[0])
+		read_build_id_section(fd, out);
 	return 0;
 }
 
@@ -87,11 +114,8 @@ int elf_layout_read_any(int fd, struct elf_layout *out)
 struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf)
 {
 	struct elf_sections found = { 0 };
-	AUTO(heap)
-	Elf64_Shdr *headers =
-		elf->section_count ? calloc(elf->section_count, sizeof(*headers)) : NULL;
-	if (!headers || file_read_at(fd, headers, elf->section_count * sizeof(*headers),
-				     elf->sections_offset) < 0)
+	AUTO(heap) Elf64_Shdr *headers = read_sections(fd, elf);
+	if (!headers)
 		return found;
 	char names[MAX_NAMES_SIZE + 1];
 	size_t names_size = MIN(headers[elf->section_names].sh_size, MAX_NAMES_SIZE);
