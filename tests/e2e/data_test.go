@@ -53,7 +53,7 @@ func expectData(t *testing.T, all samples, symbol, kind, source string, least in
 		t.Errorf("%d samples of %s, want %d; there are %v", own.count(), symbol, least, met)
 	}
 	for _, s := range own {
-		if s.label("data_kind") != kind || !strings.HasSuffix(s.label("data_source"), source) {
+		if s.label("data_kind") != kind || !regexp.MustCompile(source+"$").MatchString(s.label("data_source")) {
 			t.Errorf("%s has the labels %v, want a %s from %q", symbol, s.Label, kind, source)
 		}
 	}
@@ -155,6 +155,6 @@ func TestDataInLibraries(t *testing.T) {
 		detach prog.debug; place prog.debug "debug/$path"; mv prog detached.so`)
 	libraries := must(filepath.Glob(p.path("*.so")))
 	rec := recordAllFaults(t, concat([]string{"--debug-dir", p.path("debug"), "--", p.path("loader")}, libraries)...)
-	expectData(t, rec.samples.through("fill"), "shapes::Table::cells", "global", "table.cc:2", 6)
+	expectData(t, rec.samples.through("fill"), "shapes::Table::cells", "global", "/table.(cc|h):2", 6)
 	expectData(t, rec.samples.through("reuse"), "[heap]", "heap", "", 6)
 }

@@ -245,9 +245,16 @@ static bool is_unused(const struct summary *summary, const struct data_object *o
 	       touch_from(summary, object->address)->address >= object->address + object->size;
 }
 
+static int compare_keys(const void *left, const void *right)
+{
+	const struct data_object *a = left, *b = right;
+	return strcmp(a->system_name, b->system_name) ?: COMPARE(a->hash, b->hash);
+}
+
 /* The compiler goes by name, so a name is cold only if all that bear it are. */
 static int add_cold(struct summary *summary, struct data_profile *out)
 {
+	vec_sort(&summary->all.list, compare_keys);
 	vec_each(object, &summary->all.list)
 		if (!is_unused(summary, object) &&
 		    data_profile_sum(summary->maybe_used, key_of(object), 0, NULL) == -ENOMEM)

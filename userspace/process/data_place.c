@@ -44,7 +44,7 @@ static bool shows_same_file(const struct mapping *a, const struct mapping *b)
 
 /*
  * The kernel reports no unmapping, so what is mapped at the address must be just what loading the
- * file put there: its own bytes, or zeros that begin where those end.
+ * file put there: its own bytes, or zeros from where those end to the end of the segment.
  */
 static bool is_as_loaded(const struct elf_segment *segment, const struct mapping *holder,
 			 uint64_t bias)
@@ -53,7 +53,8 @@ static bool is_as_loaded(const struct elf_segment *segment, const struct mapping
 	if (holder->file)
 		return holder->start - holder->offset == bias + extent->vaddr - extent->offset;
 	uint64_t page = getpagesize(), zeros = bias + extent->vaddr + extent->size;
-	return holder->start >= (zeros & -page) && holder->start <= roundup(zeros, page);
+	return holder->start >= (zeros & -page) && holder->start <= roundup(zeros, page) &&
+	       holder->end - bias >= extent->vaddr + segment->memory_size;
 }
 
 static bool find_image(struct files *files, struct process *process, const struct mapping *holder,
