@@ -15,10 +15,10 @@ ABI_INLINE struct cgroup *parent_cgroup(struct cgroup *cgroup)
 	return BPF_CORE_READ(cgroup, self.parent, cgroup);
 }
 
-/** The current task's cgroup in the hierarchy with this id, or 0. */
-VERIFIED_ONCE uint64_t cgroup_in_hierarchy(uint32_t id)
+/** A task's cgroup in the hierarchy with this id, or 0. */
+VERIFIED_ONCE uint64_t cgroup_in_hierarchy(uint64_t task_address, uint32_t id)
 {
-	struct task_struct *task = current_task();
+	struct task_struct *task = (void *)task_address;
 	struct css_set *set = BPF_CORE_READ(task, cgroups);
 	struct list_head *head = &set->cgrp_links, *entry = BPF_CORE_READ(head, next);
 #pragma nounroll
@@ -33,38 +33,48 @@ VERIFIED_ONCE uint64_t cgroup_in_hierarchy(uint32_t id)
 	return 0;
 }
 
-ABI_INLINE struct cgroup *v1_cgroup_below_root(uint32_t hierarchy)
+ABI_INLINE struct cgroup *v1_cgroup_below_root(uint64_t task, uint32_t hierarchy)
 {
-	struct cgroup *cgroup = hierarchy ? (void *)cgroup_in_hierarchy(hierarchy) : NULL;
+	struct cgroup *cgroup = hierarchy ? (void *)cgroup_in_hierarchy(task, hierarchy) : NULL;
 	return cgroup && BPF_CORE_READ(cgroup, level) ? cgroup : NULL;
 }
 
 /** On a hybrid host, older container runtimes move a process in v1 only. */
-VERIFIED_ONCE uint64_t find_naming_cgroup(void)
+VERIFIED_ONCE uint64_t find_naming_cgroup(uint64_t task_address)
 {
-	struct task_struct *task = current_task();
-	struct cgroup *cgroup = v1_cgroup_below_root(targeting.systemd_hierarchy);
+	struct task_struct *task = (void *)task_address;
+	struct cgroup *cgroup = v1_cgroup_below_root(task_address, targeting.systemd_hierarchy);
 	if (!cgroup)
 		cgroup = BPF_CORE_READ(task, cgroups, dfl_cgrp);
 	if (!BPF_CORE_READ(cgroup, level))
-		cgroup = v1_cgroup_below_root(targeting.cpu_hierarchy) ?: cgroup;
+		cgroup = v1_cgroup_below_root(task_address, targeting.cpu_hierarchy) ?: cgroup;
 	return (uint64_t)cgroup;
+}
+
+ABI_INLINE uint64_t cgroup_id_of(struct cgroup *cgroup)
+{
+	uint64_t hierarchy = BPF_CORE_READ(cgroup, root, hierarchy_id);
+	return BPF_CORE_READ(cgroup, kn, id) ^ hierarchy << 56;
+}
+
+/** `names` has room for MAX_CGROUP_DEPTH. @return how much of that is used now. */
+ABI_INLINE uint64_t append_cgroup_name(char *names, uint64_t used, struct cgroup *cgroup)
+{
+	OPAQUE(used);
+	if (used > (MAX_CGROUP_DEPTH - 1) * MAX_CGROUP_NAME)
+		return used;
+	long size = bpf_probe_read_kernel_str(names + used, MAX_CGROUP_NAME,
+					      BPF_CORE_READ(cgroup, kn, name));
+	return used + (size > 0 ? size : 0);
 }
 
 /** Append the cgroup's name to the note. */
 VERIFIED_ONCE int note_name(uint64_t address)
 {
 	struct scratch *scratch = scratch_get();
-	if (!scratch)
-		return 0;
-	struct cgroup *cgroup = (void *)address;
-	uint64_t used = scratch->sample.layout;
-	OPAQUE(used);
-	if (used > (MAX_CGROUP_DEPTH - 1) * MAX_CGROUP_NAME)
-		return 0;
-	long size = bpf_probe_read_kernel_str((char *)scratch->frames + used, MAX_CGROUP_NAME,
-					      BPF_CORE_READ(cgroup, kn, name));
-	scratch->sample.layout = used + (size > 0 ? size : 0);
+	if (scratch)
+		scratch->sample.layout = append_cgroup_name(
+			(char *)scratch->frames, scratch->sample.layout, (void *)address);
 	return 0;
 }
 
@@ -116,9 +126,8 @@ VERIFIED_ONCE int describe_cgroup(void)
 	struct ring_targets *ring = scratch ? ring_targets_of(&scratch->sample) : NULL;
 	if (!ring)
 		return false;
-	struct cgroup *cgroup = (void *)find_naming_cgroup();
-	uint64_t hierarchy = BPF_CORE_READ(cgroup, root, hierarchy_id);
-	scratch->sample.cgroup_id = BPF_CORE_READ(cgroup, kn, id) ^ hierarchy << 56;
+	struct cgroup *cgroup = (void *)find_naming_cgroup(bpf_get_current_task());
+	scratch->sample.cgroup_id = cgroup_id_of(cgroup);
 	uint64_t key = note_key(&scratch->sample, scratch->sample.cgroup_id);
 	uint32_t *noted = &ring->noted[key % NOTED_SLOTS];
 	if (*noted != key >> 32 && !send_cgroup_note((uint64_t)cgroup))

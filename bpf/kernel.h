@@ -14,6 +14,9 @@
 
 #define PF_EXITING 0x4
 #define PF_KTHREAD 0x200000
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_DEAD 0x80
+#define TASK_NOLOAD 0x400
 
 /** The context of a perf_event program. */
 struct perf_context {
@@ -118,7 +121,15 @@ struct css_set {
 #include "bpf/kernel_aarch64.h"
 #endif
 
+struct sched_entity {
+	uint64_t sum_exec_runtime;
+};
+
 struct task_struct {
+	unsigned int __state; /* from 5.14 */
+	long state;	      /* before that */
+	int on_cpu;
+	struct sched_entity se;
 	void *stack;
 	unsigned int flags;
 	struct mm_struct *mm;

@@ -8,3 +8,4 @@ struct thread_struct {
 };
 
 #define TASK_THREAD_POINTER(task) BPF_CORE_READ(task, thread.uw.tp_value)
+#define SELF_INTERRUPT_TRACEPOINT "ipi_entry"

@@ -6,3 +6,4 @@ struct thread_struct {
 };
 
 #define TASK_THREAD_POINTER(task) BPF_CORE_READ(task, thread.fsbase)
+#define SELF_INTERRUPT_TRACEPOINT "irq_work_entry"

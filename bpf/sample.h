@@ -5,15 +5,9 @@
 
 /** Read the user registers and the image's identity. @return END_NONE if there is a stack to walk.
  */
-VERIFIED_ONCE int read_user_context(void)
+ABI_INLINE enum stack_end read_task_context(struct task_struct *task, struct sample_record *sample,
+					    struct unwind_state *state)
 {
-	struct scratch *scratch = scratch_get();
-	if (!scratch)
-		return END_BAD_FRAME;
-	struct sample_record *sample = &scratch->sample;
-	struct unwind_state *state = &scratch->cold.state;
-	struct task_struct *task = current_task();
-
 	uint32_t flags = BPF_CORE_READ(task, flags);
 	if (flags & PF_KTHREAD)
 		return END_KERNEL;
@@ -37,12 +31,19 @@ VERIFIED_ONCE int read_user_context(void)
 	state->initial_sp = BPF_CORE_READ(mm, start_stack);
 	sample->layout = image_layout(state->initial_sp, end_code);
 	sample->space_key = space_key_of(task, sample->pid);
+	return arch_is_32_bit(state->regs) ? END_32_BIT : END_NONE;
+}
 
-	if (arch_is_32_bit(state->regs)) {
-		push_user_frame(scratch, state->pc);
-		return END_32_BIT;
-	}
-	return END_NONE;
+VERIFIED_ONCE int read_user_context(void)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch)
+		return END_BAD_FRAME;
+	enum stack_end end =
+		read_task_context(current_task(), &scratch->sample, &scratch->cold.state);
+	if (end == END_32_BIT)
+		push_user_frame(scratch, scratch->cold.state.pc);
+	return end;
 }
 
 /** The current task's ids, as the agent sees them. */

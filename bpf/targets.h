@@ -51,12 +51,16 @@ VERIFIED_ONCE int is_below_target_cgroup(uint64_t start)
 	return false;
 }
 
+ABI_INLINE bool is_in_target_cgroup(uint64_t task)
+{
+	return is_below_target_cgroup(cgroup_in_hierarchy(task, host.target_hierarchy));
+}
+
 ABI_INLINE bool is_target(uint32_t pid)
 {
 	if (settings.has_target_pids && !pid_is_target(pid))
 		return false;
-	return settings.target_cgroup_fd < 0 ||
-	       is_below_target_cgroup(cgroup_in_hierarchy(host.target_hierarchy));
+	return settings.target_cgroup_fd < 0 || is_in_target_cgroup(bpf_get_current_task());
 }
 
 /** Whether user space has judged such samples, and found that the rules leave them out. */

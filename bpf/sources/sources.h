@@ -4,3 +4,4 @@
  */
 #pragma once
 #include "bpf/sources/probe.h"
+#include "bpf/sources/wait_look.h"

@@ -47,12 +47,14 @@ int capture_open(const struct capture_config *config, struct capture **out, stru
 	if ((rc = programs_load(&capture->programs, config, &budget, possible.end, err)) < 0 ||
 	    (rc = intake_init(&capture->intake, &capture->programs, &budget, config, err)) < 0 ||
 	    (rc = cpus_open(&capture->cpus, &capture->programs, config, budget.side_band,
-			    capture->epoll_fd, err)) < 0 ||
-	    (rc = sources_open(&capture->intake.further, &capture->programs,
-			       &capture->intake.sources, config, err)) < 0)
+			    capture->epoll_fd, err)) < 0)
 		return rc;
 	if (drain_init(&capture->drain, &capture->cpus, &capture->intake) < 0)
 		return error_no_memory(err);
+	capture->intake.further.drain = &capture->drain;
+	if ((rc = sources_open(&capture->intake.further, &capture->programs,
+			       &capture->intake.sources, config, err)) < 0)
+		return rc;
 	/* A process that called exec while the side bands were being opened is only half recorded.
 	 */
 	processes_doubt(&capture->intake.sources.processes, capture_now_ns(capture));

@@ -162,6 +162,8 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 		source->ops->hear(source, window, record);
 		return;
 	}
+	if (source && source->ops->wants && !source->ops->wants(source, window, record))
+		return;
 	struct processes *processes = &intake->sources.processes;
 	struct process *process = processes_of_sample(processes, record);
 	struct finished_sample sample = {
@@ -181,6 +183,8 @@ void intake_sample(struct intake *intake, struct window *window, const struct sa
 	}
 	if (record->generation)
 		unwinder_note_hot(intake->unwinder, process);
+	if (source && source->ops->read_stack)
+		source->ops->read_stack(source, &sample.raw);
 	finish_stack(intake, &sample);
 	if (source)
 		source->ops->take(source, window, &sample);

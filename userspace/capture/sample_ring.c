@@ -73,6 +73,22 @@ size_t sample_ring_preview(const struct sample_ring *ring, const struct sample_r
 	return count;
 }
 
+void sample_ring_visit(const struct sample_ring *ring,
+		       void (*visit)(const struct sample_record *record, void *context),
+		       void *context)
+{
+	if (!ring->size)
+		return;
+	uint64_t end = __atomic_load_n(ring->producer, __ATOMIC_ACQUIRE);
+	uint32_t header;
+	/* One that is still being written has its length already. */
+	for (uint64_t at = *ring->consumer; at < end;
+	     at += record_size(header & ~BPF_RINGBUF_BUSY_BIT))
+		if (!((header = header_at(ring, at)) &
+		      (BPF_RINGBUF_BUSY_BIT | BPF_RINGBUF_DISCARD_BIT)))
+			visit(record_at(ring, at), context);
+}
+
 void sample_ring_pop(struct sample_ring *ring)
 {
 	uint64_t position = *ring->consumer;

@@ -28,6 +28,10 @@ const struct sample_record *sample_ring_peek(struct sample_ring *ring);
 /** Set `out` to as many finished records as there are, up to `most`. @return their number. */
 size_t sample_ring_preview(const struct sample_ring *ring, const struct sample_record **out,
 			   size_t most);
+/** Show every finished record that is there now, and leave them there. */
+void sample_ring_visit(const struct sample_ring *ring,
+		       void (*visit)(const struct sample_record *record, void *context),
+		       void *context);
 /** Give the space of that record back. */
 void sample_ring_pop(struct sample_ring *ring);
 struct raw_sample raw_sample_of(const struct sample_record *record);

@@ -154,20 +154,28 @@ static bool add_row(struct window *window, struct place place, int64_t time_ns, 
 	return is_added;
 }
 
+static void fill_columns(const struct window *window, const struct column_values *values,
+			 int64_t *row)
+{
+	row += EVENT_COLUMNS;
+	for (uint32_t columns = window->sources->columns; columns; columns &= columns - 1)
+		*row++ = values->of[__builtin_ctz(columns)];
+}
+
 bool window_add_values(struct window *window, struct place place, int64_t time_ns,
 		       const struct column_values *values)
 {
-	int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 0 }, *next = row + EVENT_COLUMNS;
-	for (enum column column = 0; column < COLUMN_COUNT; column++)
-		if (window->sources->columns >> column & 1)
-			*next++ = values->of[column];
+	int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { values->samples };
+	fill_columns(window, values, row);
 	return add_row(window, place, time_ns, row);
 }
 
 void window_add(struct window *window, struct finished_sample *sample)
 {
 	const struct sample_record *record = sample->raw.record;
-	const int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 1, (int64_t)record->period };
+	int64_t row[EVENT_COLUMNS + COLUMN_COUNT] = { 1, (int64_t)record->period };
+	if (window->sources->columns & 1 << COLUMN_WALL)
+		fill_columns(window, &(struct column_values){ .of[COLUMN_WALL] = row[1] }, row);
 	struct place place = intern_sample(window, sample);
 	if (window->sources->processes.keeps_data)
 		place = window_data(window, sample, place);

@@ -13,6 +13,7 @@ const struct column_spec column_specs[COLUMN_COUNT] = {
 	[COLUMN_INUSE_SPACE] = { { "inuse_space", "bytes" }, KIND_MEMORY, "inuse-space", true },
 	[COLUMN_OFF_CPU] = { { "off_cpu", "nanoseconds" }, KIND_OFF_CPU, "off-cpu-time" },
 	[COLUMN_WALL] = { { "wall", "nanoseconds" }, KIND_WALL, "wall-time" },
+	[COLUMN_CPU_DELTA] = { { "cpu_delta", "nanoseconds" }, KIND_OFF_CPU },
 };
 
 const struct kind_spec kind_specs[KIND_COUNT] = {

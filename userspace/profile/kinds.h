@@ -22,6 +22,7 @@ enum column {
 	COLUMN_INUSE_SPACE,
 	COLUMN_OFF_CPU,
 	COLUMN_WALL,
+	COLUMN_CPU_DELTA,
 	COLUMN_COUNT,
 };
 
@@ -33,6 +34,7 @@ enum {
 
 struct column_values {
 	int64_t of[COLUMN_COUNT];
+	int64_t samples; /* for the first column: the weight of a wait */
 };
 
 struct column_spec {

@@ -3,6 +3,8 @@
 #include "base/vec.h"
 
 struct source_config {
+	bool off_cpu, wall;
+
 	VEC(const char *) probes;
 
 	bool alloc;

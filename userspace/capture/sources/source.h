@@ -13,6 +13,7 @@ struct source {
 	const struct capture_config *config;
 	struct programs *programs; /* the sampler's */
 	struct window_sources *host;
+	const struct drain *drain;    /* for a source that has samples of its own to take in */
 	struct sampler_bpf *skeleton; /* its own; links that are kept in it go with it */
 	volatile struct cpu_counters *counters;
 	uint64_t ring_full_reported, busy_reported;
@@ -40,6 +41,11 @@ struct source_ops {
 	/** Before loading: set constants, size maps, and switch off programs that are not needed.
 	 */
 	void (*configure)(struct source *source);
+	/** Whether a record is worth a stack and a call of `take`. */
+	bool (*wants)(struct source *source, const struct window *window,
+		      const struct sample_record *record);
+	/** Supply the stack of a cold sample that did not come through a ring. */
+	void (*read_stack)(struct source *source, struct raw_sample *raw);
 	/** In place of `take`, for a sample that has been counted as lost to the memory limit. */
 	void (*miss)(struct source *source, const struct sample_record *record);
 	/** What BPF sent with source_tell(). */
@@ -54,3 +60,4 @@ struct source_ops {
 };
 
 extern const struct source_ops probe_source;
+extern const struct source_ops wait_source;

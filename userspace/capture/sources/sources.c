@@ -4,6 +4,8 @@
 
 static const struct source_ops *const all_ops[SOURCE_COUNT] = {
 	[SOURCE_PROBE] = &probe_source,
+
+	[SOURCE_WAIT] = &wait_source,
 };
 
 #define sources_each(source, sources)                                                              \
@@ -119,7 +121,7 @@ int sources_open(struct sources *sources, struct programs *programs, struct wind
 		struct source *source = sources->by_id[id] = calloc(1, ops->size);
 		if (!source)
 			return error_no_memory(err);
-		*source = (struct source){ ops, config, programs, host };
+		*source = (struct source){ ops, config, programs, host, sources->drain };
 		host->columns |= ops->columns(config);
 		int rc = programs_load_instance(&source->skeleton, config, set_up,
 						&(struct instance){ source, id }, err);

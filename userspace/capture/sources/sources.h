@@ -5,6 +5,7 @@
 /** All zeros is none. */
 struct sources {
 	struct source *by_id[SOURCE_COUNT];
+	const struct drain *drain; /* set before they are opened */
 };
 
 /** The memory of those that are asked for; 0 if none is. */
