@@ -140,3 +140,28 @@ int text_parse_size(const char *text, int64_t *out_bytes, struct wick_error *err
 				 text);
 	return 0;
 }
+
+static const char *damage_in_line(const char *text, size_t size, size_t line_from_0)
+{
+	static const struct {
+		const char *bytes, *cause;
+	} causes[] = {
+		{ "\t", "a tab: indent with spaces" },
+		{ "\xc2\xa0", "a no-break space: type a plain one" },
+		{ "```", "a Markdown fence: remove it" },
+	};
+	const char *end = text + size;
+	for (; line_from_0 && text < end; text++)
+		line_from_0 -= *text == '\n';
+	end = memchr(text, '\n', end - text) ?: end;
+	for (size_t i = 0; i < ARRAY_LEN(causes); i++)
+		if (memmem(text, end - text, causes[i].bytes, strlen(causes[i].bytes)))
+			return causes[i].cause;
+	return NULL;
+}
+
+const char *text_paste_damage(const char *text, size_t size, size_t line_from_0)
+{
+	return damage_in_line(text, size, line_from_0)
+		       ?: damage_in_line(text, size, line_from_0 - (line_from_0 > 0));
+}

@@ -28,6 +28,10 @@ char *text_trim(char *text);
 /** The same for a file's contents, which may start with a byte order mark. */
 char *text_trim_file(char *text);
 
+/** What pasting left on this line or the one before, which a YAML error would not reveal; or NULL.
+ */
+const char *text_paste_damage(const char *text, size_t size, size_t line_from_0);
+
 /** The length of the valid UTF-8 character that starts `text`, or 0. `size` is at least 1. */
 size_t text_utf8_length(const char *text, size_t size);
 /** How much of the start of `text` is valid UTF-8 without control characters. */

@@ -141,6 +141,7 @@ func TestPGOColdNeedsEvidence(t *testing.T) {
 		{"huge pages", []string{rewritten(t, rec, 1, "data_zero_reach=536870912")}, nil, []string{"cold_table"}, ""},
 		{"some faults", []string{rewritten(t, rec, 1000, "data=sampled page faults")}, nil, nil, "every page fault"},
 		{"losses", []string{rewritten(t, rec, 1, "lost.ring_full=1")}, nil, nil, "were lost"},
+		{"locked", []string{recordAllFaults(t, "--", program, "locked").path}, nil, nil, "mlockall"},
 		{"time range", []string{"--since", "1h", rec.path}, nil, nil, "time range"},
 		{"filtered file", []string{filtered}, nil, nil, "filter"},
 		{"few samples", []string{rewritten(t, rec, 1, "data=IBS ops")}, nil, nil, "30000 samples"},

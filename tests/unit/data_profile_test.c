@@ -153,7 +153,7 @@ static void bad_yaml_is_refused_with_its_line(void **state)
 		{ RECORDS "  - {Hash: 1, Count: 1}\n", "unknown key 'Count'" },
 		{ RECORDS "  - {Hash: 1, Hash: 2}\n", "Hash is given twice" },
 		{ RECORDS "  - &a {Hash: 1}\n  - *a\n", "line 4: expected a map" },
-		{ RECORDS "\t- Hash: 1\n", "line 3: found character" },
+		{ RECORDS "\t- Hash: 1\n", "perhaps because of a tab" },
 		{ "HeapProfileRecords: [[[[[[[[[[[[[[[[[[[[]]]]]]]]]]]]]]]]]]]]",
 		  "nested more than" },
 	};

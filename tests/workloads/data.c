@@ -1,4 +1,4 @@
-/* data [forever]: touches one of each kind of data, or hot_table over and over. */
+/* data [forever|locked]: touches one of each kind of data, or hot_table over and over. */
 #include <fcntl.h>
 #include <pthread.h>
 #include <sys/mman.h>
@@ -43,7 +43,8 @@ static FRAME void use_globals(void)
 static void unmap_page(const void *address)
 {
 	uintptr_t page = getpagesize();
-	REQUIRE(madvise((void *)((uintptr_t)address & -page), page, MADV_DONTNEED) == 0);
+	madvise((void *)((uintptr_t)address & -page), page,
+		MADV_DONTNEED); /* unless it is locked */
 }
 
 static FRAME void use_literal(void)
@@ -91,8 +92,10 @@ static FRAME void keep_faulting(void)
 
 int main(int argc, char **argv)
 {
-	if (argc > 1)
+	if (argc > 1 && !strcmp(argv[1], "forever"))
 		keep_faulting();
+	if (argc > 1)
+		REQUIRE(mlockall(MCL_CURRENT) == 0);
 	use_globals();
 	use_literal();
 	use_heap();

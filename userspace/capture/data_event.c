@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <glob.h>
-#include <limits.h>
+#include <inttypes.h>
 #include <sys/utsname.h>
 
 #include "base/file.h"
@@ -19,6 +19,7 @@ enum {
 	/* Count operations, not cycles, so that an access is not weighted by its latency. */
 	IBS_COUNT_OPS = 1 << 19,
 	ZERO_SKID_WANTED = 2,
+	UNSEEN_ALLOWANCE = 16,
 };
 
 struct event data_event_of_faults(bool takes_all)
@@ -113,4 +114,16 @@ void data_event_describe(const struct event *event, struct wick_profile *profile
 	size_t page = getpagesize(), table = page / sizeof(uint64_t) * page;
 	set_number(profile, DATA_FACT_FILE_REACH, table);
 	set_number(profile, DATA_FACT_ZERO_REACH, has_unasked_huge_pages() ? table : page);
+}
+
+void data_event_reconcile(struct wick_profile *profile, int64_t faults)
+{
+	/* Each exec takes a few sampled faults, and a few for its arguments that raise no event. */
+	int64_t usual = UNSEEN_ALLOWANCE + 2 * wick_fact_count(profile, "end.exec");
+	int64_t unseen =
+		faults - wick_fact_count(profile, "end.") - wick_fact_count(profile, "lost.");
+	log_debug("%" PRId64 " of the command's %" PRId64 " page faults raised no event", unseen,
+		  faults);
+	if (unseen > usual)
+		wick_fact_add(profile, DATA_FACT_UNSEEN, unseen);
 }

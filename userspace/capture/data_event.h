@@ -17,3 +17,5 @@ bool data_event_find_precise(const char *directory, const char *release, struct 
 struct event data_event_choose(bool takes_all_faults);
 /** Record the event's source, and what a reader needs to judge its silence, as facts. */
 void data_event_describe(const struct event *event, struct wick_profile *profile);
+/** Hold a profile of every fault against the kernel's own count of the command's `faults`. */
+void data_event_reconcile(struct wick_profile *profile, int64_t faults);

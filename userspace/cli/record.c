@@ -18,6 +18,7 @@ struct recording {
 	bool wants_data;
 	char default_path[64];
 	struct launch launch;
+	uint64_t launcher_faults;
 	struct wick_profile *profile;
 };
 
@@ -81,6 +82,8 @@ static int choose_data_event(struct capture_config *config, bool is_whole_comman
 static int start_command(void *context, struct wick_error *err)
 {
 	struct recording *recording = context;
+	if (recording->wants_data)
+		recording->launcher_faults = proc_fault_count(recording->launch.pid);
 	return recording->launch.pid ? launch_start(&recording->launch, err) : 0;
 }
 
@@ -154,6 +157,10 @@ static int record(struct recording *recording, struct capture_options *options,
 		output_file_open(&file, recording->path, err) ?: sample(recording, options, err);
 	if (signal < 0)
 		return signal;
+	if (options->config.event.takes_all)
+		data_event_reconcile(recording->profile,
+				     (int64_t)(proc_fault_count(recording->launch.pid) -
+					       recording->launcher_faults));
 	if (wick_pprof_write(recording->profile, file.draft.fd,
 			     &(struct wick_write_options){ options->compression }, err) < 0)
 		return error_wrap(err, "%s", recording->path);

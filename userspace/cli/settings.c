@@ -42,26 +42,6 @@ static int locate(const struct source *source, size_t line_from_0)
 #define REFUSE(source, node, ...)                                                                  \
 	(error_set((source)->err, -EINVAL, __VA_ARGS__), locate(source, (node)->start_mark.line))
 
-/* What comes along when text is pasted, and libyaml's words would not reveal. */
-static const char *hidden_cause(const char *text, size_t size, size_t line_from_0)
-{
-	static const struct {
-		const char *bytes, *cause;
-	} causes[] = {
-		{ "\t", "a tab: indent with spaces" },
-		{ "\xc2\xa0", "a no-break space: type a plain one" },
-		{ "```", "a Markdown fence: remove it" },
-	};
-	const char *end = text + size;
-	for (; line_from_0 && text < end; text++)
-		line_from_0 -= *text == '\n';
-	end = memchr(text, '\n', end - text) ?: end;
-	for (size_t i = 0; i < ARRAY_LEN(causes); i++)
-		if (memmem(text, end - text, causes[i].bytes, strlen(causes[i].bytes)))
-			return causes[i].cause;
-	return NULL;
-}
-
 static int refuse_syntax(const struct source *source, const yaml_parser_t *parser, const char *text,
 			 size_t size)
 {
@@ -75,8 +55,7 @@ static int refuse_syntax(const struct source *source, const yaml_parser_t *parse
 		return locate(source, line);
 	}
 	size_t line = parser->problem_mark.line;
-	const char *cause =
-		hidden_cause(text, size, line) ?: hidden_cause(text, size, line - (line > 0));
+	const char *cause = text_paste_damage(text, size, line);
 	if (cause)
 		error_set(source->err, -EINVAL, "%s, perhaps because of %s", parser->problem,
 			  cause);

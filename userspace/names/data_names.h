@@ -21,6 +21,8 @@
 #define DATA_FACT_ZERO_REACH "data_zero_reach"
 /** Counts the samples whose process's mappings were not known. */
 #define DATA_FACT_UNPLACED "samples.data_unplaced"
+/** Counts the faults that raised no event, as when mlockall() brings pages in. */
+#define DATA_FACT_UNSEEN "samples.data_unseen"
 
 /** A sample that touched an ELF file's image. */
 struct data_touch {

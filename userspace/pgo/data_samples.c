@@ -45,6 +45,7 @@ static void note_evidence(struct data_samples *samples, const struct wick_profil
 	}
 	samples->has_losses |=
 		wick_fact_count(from, "lost.") || wick_fact_count(from, DATA_FACT_UNPLACED);
+	samples->has_unseen |= wick_fact_count(from, DATA_FACT_UNSEEN) > 0;
 	/* `wick report` saves what its filters leave, with the counts of the whole. */
 	samples->is_excerpt |= profile_total(from, 0) < wick_fact_count(from, "end.");
 }
@@ -122,6 +123,8 @@ const char *data_samples_doubt(const struct data_samples *samples)
 		       "'wick record --data -- COMMAND' without -F records";
 	if (samples->is_excerpt)
 		return "a time range or a filter may have left out a page's only fault";
+	if (samples->has_unseen)
+		return "pages came in without a fault that could be sampled, as with mlockall()";
 	return samples->has_losses ? "some page faults were lost" : NULL;
 }
 

@@ -13,7 +13,7 @@ struct data_samples {
 	int64_t process_count; /**< Of all data, while its code was on the stack. */
 	unsigned sources;      /* a bit for each that was met */
 	uint64_t file_reach, zero_reach;
-	bool has_losses, saw_other_build;
+	bool has_losses, has_unseen, saw_other_build;
 };
 
 /** A visitor for a query: take the program's samples from a file. */

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <yaml.h>
 
+#include "base/text.h"
 #include "userspace/pgo/data_profile.h"
 
 enum {
@@ -16,6 +17,8 @@ struct source_line {
 
 struct source {
 	struct data_profile *profile;
+	const char *text;
+	size_t size;
 	yaml_parser_t parser;
 	yaml_event_t event; /* the first of the node that is being read */
 	struct wick_error *err;
@@ -56,6 +59,11 @@ static int advance(struct source *source)
 	source->event.start_mark = parser->problem_mark;
 	if (!parser->problem)
 		return error_no_memory(source->err);
+	const char *cause =
+		text_paste_damage(source->text, source->size, parser->problem_mark.line);
+	if (cause && parser->error != YAML_READER_ERROR)
+		return error_set(source->err, -EBADMSG, "%s, perhaps because of %s",
+				 parser->problem, cause);
 	return error_set(source->err, -EBADMSG, "%s%s", parser->problem,
 			 parser->error == YAML_READER_ERROR ? ": YAML must be UTF-8 text" : "");
 }
@@ -275,10 +283,10 @@ static int read_stream(struct source *source)
 int data_yaml_read(struct data_profile *profile, const void *data, size_t size,
 		   struct wick_error *err)
 {
-	AUTO(source) struct source source = { profile, .err = err };
+	AUTO(source) struct source source = { profile, size ? data : "", size, .err = err };
 	if (!yaml_parser_initialize(&source.parser))
 		return error_no_memory(err);
-	yaml_parser_set_input_string(&source.parser, size ? data : "", size);
+	yaml_parser_set_input_string(&source.parser, (const uint8_t *)source.text, size);
 	int rc = read_stream(&source);
 	if (rc < 0 && rc != -ENODATA && source.parser.error != YAML_READER_ERROR)
 		error_wrap(err, "line %zu", source.event.start_mark.line + 1);

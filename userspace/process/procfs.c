@@ -24,6 +24,8 @@ bool proc_stat_parse(const char *text, struct proc_stat *out)
 {
 	enum {
 		PARENT = 4,
+		FIRST_FAULTS = 10,
+		LAST_FAULTS = 13,
 		START_CODE = 26,
 		END_CODE = 27,
 		START_STACK = 28
@@ -41,6 +43,8 @@ bool proc_stat_parse(const char *text, struct proc_stat *out)
 		fields[field] = strtoull(++at, NULL, 10);
 	}
 	out->parent = fields[PARENT];
+	for (int field = FIRST_FAULTS; field <= LAST_FAULTS; field++)
+		out->faults += fields[field];
 	out->start_code = fields[START_CODE];
 	out->end_code = fields[END_CODE];
 	out->start_stack = fields[START_STACK];
@@ -54,6 +58,14 @@ bool proc_stat_read(uint32_t pid, struct proc_stat *out)
 	return file_read_text(AT_FDCWD, proc_path(pid, "task/%u/stat", pid).text, text,
 			      sizeof(text)) > 0 &&
 	       proc_stat_parse(text, out);
+}
+
+uint64_t proc_fault_count(uint32_t pid)
+{
+	char text[1024];
+	struct proc_stat stat;
+	file_read_text(AT_FDCWD, proc_path(pid, "stat").text, text, sizeof(text));
+	return proc_stat_parse(text, &stat) ? stat.faults : 0;
 }
 
 static bool take_number(const char **at, int base, char separator, uint64_t *out)

@@ -15,6 +15,7 @@ struct proc_stat {
 	char comm[16];
 	uint32_t parent;
 	uint64_t start_code, end_code, start_stack;
+	uint64_t faults; /* with those of the children that it has waited for */
 };
 
 /** A mapping as the kernel describes it, in /proc or in a record. */
@@ -28,6 +29,8 @@ struct kernel_mapping {
 
 bool proc_stat_parse(const char *text, struct proc_stat *out);
 bool proc_stat_read(uint32_t pid, struct proc_stat *out);
+/** The page faults of all the threads of `pid`, which may be a zombie; or 0. */
+uint64_t proc_fault_count(uint32_t pid);
 bool proc_maps_parse(const char *line, struct kernel_mapping *out);
 /** Call `visit` for each mapping, lowest first, until it returns other than 0. @return that. */
 int proc_maps_read(uint32_t pid, int (*visit)(const struct kernel_mapping *mapping, void *context),
