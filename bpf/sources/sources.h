@@ -3,5 +3,6 @@
  * only its own instance of the skeleton has them.
  */
 #pragma once
+#include "bpf/sources/alloc.h"
 #include "bpf/sources/probe.h"
 #include "bpf/sources/wait_look.h"

@@ -4,6 +4,9 @@
 /** Positions in the kernel's pt_regs. */
 enum {
 	REG_ARG0 = 0,
+	REG_ARG1 = 1,
+	REG_ARG2 = 2,
+	REG_ARG3 = 3,
 	REG_RESULT = 0,
 	REG_FP = 29,
 	REG_LR = 30,
@@ -11,6 +14,7 @@ enum {
 	REG_PC = 32,
 	REG_PSTATE = 33,
 	REG_COUNT = 34,
+	REG_SYSCALL = 35, /* past those that a sample holds */
 };
 
 enum {

@@ -5,7 +5,11 @@
 enum {
 	REG_FP = 4,
 	REG_RESULT = 10,
+	REG_ARG3 = 11,
+	REG_ARG2 = 12,
+	REG_ARG1 = 13,
 	REG_ARG0 = 14,
+	REG_SYSCALL = 15,
 	REG_PC = 16,
 	REG_CS = 17,
 	REG_SP = 19,

@@ -15,6 +15,7 @@ $(WORKLOAD_DIR)/%: tests/workloads/%.c $(WORKLOAD_HEADERS)
 $(WORKLOAD_DIR)/frames: tests/workloads/frames_$(MACHINE).S
 $(WORKLOAD_DIR)/signals: tests/workloads/signals.S
 $(WORKLOAD_DIR)/libc_calls $(WORKLOAD_DIR)/stepped: WORKLOAD_FLAGS := -fno-builtin -Wl,-z,lazy
+$(WORKLOAD_DIR)/heap: WORKLOAD_FLAGS := -fno-builtin
 $(WORKLOAD_DIR)/crypto: WORKLOAD_FLAGS := -l:libcrypto.a -Wl,--gc-sections
 
 # $(call workload_variant,NAME,SOURCES,FLAGS)
@@ -35,6 +36,7 @@ $(call add_workload,split-static,split.c,-static)
 $(call add_workload,stepped-static,stepped.c,-static)
 $(call add_workload,split-musl,split.c,$$(MUSL_FLAGS))
 $(call add_workload,libc_calls-musl,libc_calls.c,$$(MUSL_FLAGS))
+$(call add_workload,heap-musl,heap.c,-fno-builtin $$(MUSL_FLAGS))
 $(call add_workload,split-no-pie,split.c,-no-pie)
 $(call add_workload,split-bare-start,split.c parts/bare_start.S,-nostartfiles)
 $(call add_workload,split-debug-frame,split.c,-fno-asynchronous-unwind-tables -fno-unwind-tables)

@@ -1,6 +1,8 @@
 #include "userspace/agent/launch.h"
 
 #include <signal.h>
+#include <stdio.h>
+#include <string.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -36,6 +38,23 @@ int launch_prepare(struct launch *launch, char **argv, struct wick_error *err)
 		run_when_told(ends[1], argv);
 	*launch = (struct launch){ argv[0], MAX(pid, 0), ends[0] };
 	return pid < 0 ? error_sys(err, -cause, "start %s", argv[0]) : 0;
+}
+
+char *launch_find_program(const struct launch *launch)
+{
+	if (strchr(launch->name, '/'))
+		return strdup(launch->name);
+	for (const char *dir = getenv("PATH") ?: "/bin:/usr/bin", *end; *dir; dir = end + !!*end) {
+		end = strchrnul(dir, ':');
+		char *path;
+		if (asprintf(&path, "%.*s%s%s", (int)(end - dir), dir, end > dir ? "/" : "",
+			     launch->name) < 0)
+			return NULL;
+		if (access(path, X_OK) == 0)
+			return path;
+		free(path);
+	}
+	return NULL;
 }
 
 int launch_start(struct launch *launch, struct wick_error *err)

@@ -19,3 +19,5 @@ int launch_start(struct launch *launch, struct wick_error *err);
 int launch_wait(struct launch *launch);
 /** A command that has not been started never will be. */
 void launch_drop(struct launch *launch);
+/** The file that the command will run, which the caller frees; or NULL. */
+char *launch_find_program(const struct launch *launch);

@@ -99,8 +99,8 @@ void taps_offer(struct taps *taps, const struct window *window)
 		if (!borrow(taps, tap, window, &copy))
 			continue;
 		/* If a reload has changed the event, the profile ends there. */
-		int rc = wick_profile_merge(&copy.profile, window->profile,
-					    WICK_MERGE_DROP_TIMESTAMPS, NULL);
+		int rc = kinds_merge_next(&copy.profile, window->profile,
+					  WICK_MERGE_DROP_TIMESTAMPS, NULL);
 		if (rc == -ENOMEM)
 			wick_profile_free(MOVE(copy.profile));
 		copy.bytes = copy.profile ? wick_profile_bytes(copy.profile) : 0;

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 
+#include "abi/alloc.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "userspace/capture/sources/probe_spec.h"
 
 #define FIELD(name) offsetof(struct capture_options, name)
 
@@ -11,12 +13,18 @@ static const struct option_spec specs[] = {
 	{ "frequency", 'F', OPTION_NUMBER, FIELD(config.frequency_hz), "HZ",
 	  "samples a second on each CPU (record: 99, agent: 19)", 1, 10000 },
 	{ "event", 0, OPTION_TEXT, FIELD(event), "NAME", EVENT_NAMES },
-	{ "probe", 0, OPTION_LIST, FIELD(config.sources.probes), "PROBE",
-	  "also take a sample at every hit of a tracepoint" },
 	{ "off-cpu", 0, OPTION_FLAG, FIELD(config.sources.off_cpu), NULL,
 	  "also measure where threads sleep, wait for I/O or wait for a CPU" },
 	{ "wall", 0, OPTION_FLAG, FIELD(config.sources.wall), NULL,
 	  "as --off-cpu, and add that to CPU time as wall time" },
+	{ "probe", 0, OPTION_LIST, FIELD(config.sources.probes), "PROBE",
+	  "also sample every hit of a tracepoint, kprobe, uprobe or USDT probe" },
+	{ "alloc", 0, OPTION_FLAG, FIELD(config.sources.alloc), NULL,
+	  "also sample the targets' allocations, and report those still live" },
+	{ "alloc-interval", 0, OPTION_SIZE, FIELD(config.sources.alloc_interval_bytes), "SIZE",
+	  "allocated bytes for each sample, on average (512KiB)", 1, MAX_ALLOC_INTERVAL },
+	{ "alloc-rate", 0, OPTION_NUMBER, FIELD(config.sources.alloc_calls_per_second), "CALLS",
+	  "back off from a process past this many a second (25000); 0 is never", 0, 1000000000 },
 	{ "pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
 	  "only these processes and their descendants" },
 	{ "cgroup", 0, OPTION_TEXT, FIELD(config.cgroup_path), "PATH",
@@ -74,6 +82,27 @@ static int add_pids(pid_list *pids, const char *text, struct wick_error *err)
 	return rc;
 }
 
+/* One that is given twice would count twice, under one label. */
+static int check_probes(struct source_config *config, struct wick_error *err)
+{
+	size_t kept = 0;
+	uint64_t labels[MAX_PROBES];
+	vec_each(text, &config->probes) {
+		struct probe_spec spec;
+		if (probe_spec_parse(*text, &spec, err) < 0)
+			return -EINVAL;
+		uint64_t label = hash_bytes(spec.label, strlen(spec.label));
+		if (memmem(labels, kept * sizeof(*labels), &label, sizeof(label)))
+			continue;
+		if (kept == MAX_PROBES)
+			return error_set(err, -E2BIG, "--probe: at most %d at once", MAX_PROBES);
+		labels[kept] = label;
+		config->probes.items[kept++] = *text;
+	}
+	config->probes.count = kept;
+	return 0;
+}
+
 int capture_options_check(struct capture_options *options, struct wick_error *err)
 {
 	if (options->verbose)
@@ -83,6 +112,7 @@ int capture_options_check(struct capture_options *options, struct wick_error *er
 	if (!options->config.inherited_pids)
 		vec_each(text, &options->pids)
 			rc = rc ?: add_pids(&options->config.pids, *text, err);
+	rc = rc ?: check_probes(&options->config.sources, err);
 	return rc ?: label_options_check(&options->config.labels, err);
 }
 

@@ -18,6 +18,7 @@ struct capture_options {
 
 #define CAPTURE_OPTIONS_INIT(hz)                                                                   \
 	((struct capture_options){ .config.frequency_hz = (hz),                                    \
+				   .config.sources = SOURCE_CONFIG_INIT,                           \
 				   .event = "cpu-clock",                                           \
 				   .compression = -1,                                              \
 				   .symbols = SYMBOL_OPTIONS_INIT })

@@ -24,6 +24,12 @@ static int run(int argc, char **argv)
 	if (capture_options_check(&options, &err) < 0)
 		return options_usage_error(&doctor_command, "%s", err.text);
 
+	/* Uprobes need a target. This one gets none. */
+	struct capture_config *config = &options.config;
+	if ((config->sources.alloc || config->sources.probes.count) && !config->pids.count &&
+	    !config->cgroup_path && vec_push(&config->pids, getpid()) < 0)
+		return EXIT_FAILURE;
+
 	recorder_prepare_process();
 	bool is_healthy = true;
 	for (const struct preflight_check *check = preflight_checks; check->name; check++)

@@ -10,6 +10,7 @@
 #include "userspace/cli/capture_options.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/output_file.h"
+#include "userspace/profile/model.h"
 #include "userspace/query/hottest.h"
 
 struct recording {
@@ -89,7 +90,7 @@ static int start_command(void *context, struct wick_error *err)
 
 static int merge_window(void *context, const struct wick_profile *window, struct wick_error *err)
 {
-	return wick_profile_merge(&((struct recording *)context)->profile, window, 0, err);
+	return kinds_merge_next(&((struct recording *)context)->profile, window, 0, err);
 }
 
 static int sample(struct recording *recording, struct capture_options *options,
@@ -122,6 +123,21 @@ static int sample(struct recording *recording, struct capture_options *options,
 				  err);
 }
 
+/* A table for the event, and one for each further type that is no count of another's objects. */
+static void print_hottest(const struct wick_profile *profile)
+{
+	size_t type_count = profile->types.count;
+	bool has_several = column_spec_at(profile, type_count - 1);
+	for (size_t type = 1, tables = 0; type < type_count; type++) {
+		const char *name = profile_text(profile, profile->types.items[type].type);
+		if (text_ends_with(name, "_objects") || !profile_total(profile, type))
+			continue;
+		if (has_several)
+			fprintf(stderr, "%s--sample-type %s\n", tables++ ? "\n" : "", name);
+		hottest_print(profile, type, has_several ? 5 : 10, stderr, NULL);
+	}
+}
+
 /* On standard error: standard output is the command's, or the profile's. */
 static void print_summary(const struct recording *recording)
 {
@@ -133,7 +149,7 @@ static void print_summary(const struct recording *recording)
 		complete += wick_fact_count(profile, key);
 	}
 	if (samples) {
-		hottest_print(profile, 10, stderr, NULL);
+		print_hottest(profile);
 		/* Rounded down, so that 100% means all. */
 		fprintf(stderr, "\n%" PRId64 " samples, %g%% with complete stacks", samples,
 			(double)(int64_t)(complete * 1000 / samples) / 10);
@@ -151,6 +167,11 @@ static int record(struct recording *recording, struct capture_options *options,
 {
 	if (recording->launch.pid && vec_push(&options->config.pids, recording->launch.pid) < 0)
 		return error_no_memory(err);
+	AUTO(heap)
+	char *program = recording->launch.pid ? launch_find_program(&recording->launch) : NULL;
+	options->config.sources.command_pid = program ? recording->launch.pid : 0;
+	options->config.sources.command_path = program;
+	options->config.sources.is_one_profile = true;
 	recorder_prepare_process();
 	AUTO(output_file) struct output_file file = OUTPUT_FILE_INIT;
 	int signal =

@@ -27,7 +27,9 @@ void backend_add_series(struct message *out, unsigned field, const struct series
 	const char *event = profile_text(profile, profile->header.period_type.type
 							  ?: profile->types.items[0].type);
 	backend_add_label(out, field, "__name__",
-			  strcmp(event, "cpu") != 0 ? event : "process_cpu");
+			  kind_specs[table->rows.items[row].kind].series_name
+				  ?: strcmp(event, "cpu") != 0 ? event
+							       : "process_cpu");
 	tree_each(node, &profile->label_sets, table->rows.items[row].series) {
 		const struct wick_label *label = &profile->labels.items[node->item];
 		backend_add_label(out, field, profile_text(profile, label->key),

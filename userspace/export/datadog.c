@@ -111,6 +111,12 @@ static char *make_event(const struct series_table *table, uint32_t row)
 
 static int rename_types(struct wick_profile *slice)
 {
+	for (size_t i = 0; i < slice->types.count; i++) {
+		const struct column_spec *spec = column_spec_at(slice, i);
+		if (spec &&
+		    (slice->types.items[i].type = wick_string(slice, spec->datadog_type)) < 0)
+			return -ENOMEM;
+	}
 	wick_id cpu = wick_string(slice, "cpu"), samples = wick_string(slice, "samples");
 	wick_id cpu_time = wick_string(slice, "cpu-time"),
 		cpu_samples = wick_string(slice, "cpu-samples");
@@ -150,6 +156,7 @@ static const struct series_style style = {
 	.window = { .labels = { .renames = renames, .takes_all = true }, .keeps_times = true },
 	.keys = tag_keys,
 	.slices_keep_series_labels = true,
+	.mixes_kinds = true,
 };
 
 const struct backend datadog_backend = {

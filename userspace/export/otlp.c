@@ -75,6 +75,7 @@ static const struct series_style style = {
 	.is_inverted = true,
 	.slices_keep_series_labels = true,
 	.slices_span_series = true,
+	.mixes_kinds = true,
 	.max_rows = 16000,
 };
 

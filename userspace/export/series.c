@@ -9,6 +9,7 @@ void series_table_drop(struct series_table *table)
 {
 	wick_profile_free(MOVE(table->profile));
 	vec_free(&table->rows);
+	vec_free(&table->kinds);
 }
 
 /* Pyroscope shows no frame for a location without a function. */
@@ -38,7 +39,23 @@ static int name_locations(struct wick_profile *profile)
 static int compare_rows(const void *left, const void *right)
 {
 	const struct row *a = left, *b = right;
-	return COMPARE(a->series, b->series) ?: COMPARE(a->stack, b->stack) ?: COMPARE(a->sample, b->sample);
+	return COMPARE(a->kind, b->kind) ?: COMPARE(a->series, b->series) ?: COMPARE(a->stack, b->stack) ?: COMPARE(a->sample, b->sample);
+}
+
+/* One for each kind that the sample has a value of. */
+static int add_rows(struct series_table *table, struct row row)
+{
+	const int64_t *values = profile_values(table->profile, row.sample);
+	uint32_t added = 0;
+	for (size_t type = 0; type < table->kinds.count; type++) {
+		row.kind = table->kinds.items[type];
+		if (!values[type] || added >> row.kind & 1)
+			continue;
+		added |= 1U << row.kind;
+		if (vec_push(&table->rows, row) < 0)
+			return -ENOMEM;
+	}
+	return 0;
 }
 
 static int make_rows(struct series_table *table)
@@ -51,6 +68,10 @@ static int make_rows(struct series_table *table)
 	} *halves = calloc(set_count, sizeof(*halves));
 	if (!halves || vec_reserve(&table->rows, profile->samples.count) < 0)
 		return -ENOMEM;
+	for (size_t type = 0; type < profile->types.count; type++)
+		if (vec_push(&table->kinds,
+			     style->mixes_kinds ? KIND_EVENT : kind_at(profile, type)) < 0)
+			return -ENOMEM;
 	for (size_t id = 1; id < set_count; id++) {
 		struct wick_node node = profile->label_sets.items[id];
 		const char *key = profile_text(profile, profile->labels.items[node.item].key);
@@ -66,10 +87,9 @@ static int make_rows(struct series_table *table)
 		struct wick_sample sample = profile->samples.items[i];
 		wick_id labels = style->slices_keep_series_labels ? sample.labels
 								  : halves[sample.labels].rest;
-		if (!values_are_zero(profile_values(profile, i), profile->types.count))
-			table->rows.items[table->rows.count++] =
-				(struct row){ halves[sample.labels].series, sample.stack, labels,
-					      i };
+		if (add_rows(table, (struct row){ halves[sample.labels].series, sample.stack,
+						  labels, i }) < 0)
+			return -ENOMEM;
 	}
 	vec_sort(&table->rows, compare_rows);
 	return 0;
@@ -93,8 +113,12 @@ int series_table_parse(struct series_table *table, struct reader file,
 uint64_t series_table_samples(const struct series_table *table, struct row_range rows)
 {
 	uint64_t count = 0;
-	for (uint32_t i = rows.from; i < rows.to; i++)
-		count += profile_values(table->profile, table->rows.items[i].sample)[0];
+	for (uint32_t i = rows.from; i < rows.to; i++) {
+		const struct row *row = &table->rows.items[i];
+		int64_t of_event = profile_values(table->profile, row->sample)[0];
+		/* How many samples of another kind have been summed in a row is not known. */
+		count += !of_event ? 1 : row->kind == KIND_EVENT ? of_event : 0;
+	}
 	return count;
 }
 
@@ -148,17 +172,49 @@ static size_t meter_series(const struct wick_profile *profile, wick_id series)
 	return bytes;
 }
 
+static struct wick_profile *new_slice(const struct series_table *table, enum sample_kind kind)
+{
+	const struct wick_profile *window = table->profile;
+	AUTO(wick_profile) struct wick_profile *slice = wick_profile_new_like(window);
+	if (!slice)
+		return NULL;
+	const struct kind_spec *spec = &kind_specs[kind];
+	/* Parca takes a profile with a duration for a difference, and adds those up. */
+	wick_profile_set_time(slice, window->header.start_ns,
+			      spec->is_level ? 0 : window->header.duration_ns);
+	slice->types.count = 0;
+	for (size_t type = 0; type < window->types.count; type++)
+		if (table->kinds.items[type] == kind)
+			slice->types.items[slice->types.count++] = slice->types.items[type];
+	if (kind == KIND_EVENT)
+		return MOVE(slice);
+	slice->header.default_sample_type = 0;
+	return profile_set_period(slice, spec->period_type.type, spec->period_type.unit, 1) < 0
+		       ? NULL
+		       : MOVE(slice);
+}
+
+static const int64_t *values_of(const struct series_table *table, const struct row *row,
+				int64_t *out)
+{
+	const int64_t *values = profile_values(table->profile, row->sample);
+	for (size_t type = 0, count = 0; type < table->kinds.count; type++)
+		if (table->kinds.items[type] == row->kind)
+			out[count++] = values[type];
+	return out;
+}
+
 struct wick_profile *series_slice(const struct series_table *table, struct allowance *left)
 {
 	const struct wick_profile *window = table->profile;
 	const struct series_style *style = table->style;
-	AUTO(wick_profile) struct wick_profile *slice = wick_profile_new_like(window);
+	const struct row *first = &table->rows.items[left->rows.from], *row = first;
+	AUTO(wick_profile) struct wick_profile *slice = new_slice(table, first->kind);
 	if (!slice)
 		return NULL;
-	wick_profile_set_time(slice, window->header.start_ns, window->header.duration_ns);
 	AUTO(importer) struct importer importer = { .into = slice, .from = window };
 	struct meter meter = { 0 };
-	const struct row *first = &table->rows.items[left->rows.from], *row = first;
+	int64_t values[WICK_MAX_SAMPLE_TYPES];
 	do {
 		if (row == first || row->series != row[-1].series)
 			left->bytes -= (int64_t)meter_series(window, row->series);
@@ -166,13 +222,13 @@ struct wick_profile *series_slice(const struct series_table *table, struct allow
 			labels = import_label_set(&importer, row->labels);
 		if (wick_sample_add(slice, stack, labels,
 				    window->samples.items[row->sample].time_ns,
-				    profile_values(window, row->sample)) < 0)
+				    values_of(table, row, values)) < 0)
 			return NULL;
 		left->bytes -=
 			(int64_t)(meter_sample(slice, stack, labels) + meter_tables(&meter, slice));
 		row++;
 	} while (++left->rows.from < left->rows.to && left->bytes > 0 &&
-		 slice->samples.count != style->max_rows &&
+		 slice->samples.count != style->max_rows && row->kind == first->kind &&
 		 (style->slices_span_series || row->series == first->series));
 	return MOVE(slice);
 }

@@ -2,6 +2,7 @@
 #pragma once
 #include "userspace/export/cursor.h"
 #include "userspace/export/window_file.h"
+#include "userspace/profile/kinds.h"
 
 struct series_style {
 	struct window_style window;
@@ -9,19 +10,22 @@ struct series_style {
 	bool is_inverted;	 /**< or those that do not. */
 	bool slices_keep_series_labels;
 	bool slices_span_series;
-	size_t max_rows; /**< In one slice; or 0. */
+	bool mixes_kinds; /**< Or else each kind of sample makes series of its own. */
+	size_t max_rows;  /**< In one slice; or 0. */
 };
 
 struct row {
 	wick_id series, stack, labels; /**< `series` is a label set; `labels` are for the slice. */
 	uint32_t sample;
+	enum sample_kind kind;
 };
 
 struct series_table {
 	const struct series_style *style;
 	struct wick_profile *profile;
 	VEC(struct row) rows;
-	const char *host; /**< Never NULL. */
+	VEC(enum sample_kind) kinds; /**< Of each sample type. */
+	const char *host;	     /**< Never NULL. */
 };
 
 /** The order depends only on the file, the style and the configuration's labels. */

@@ -281,8 +281,9 @@ static int count_sample(struct proto_field *record, struct reader whole, void *c
 	for (struct proto_field field;
 	     record->id == PPROF_SAMPLE && proto_next(&record->bytes, &field);) {
 		if (field.id == SAMPLE_VALUES) {
-			tally->samples +=
-				field.wire == WIRE_BYTES ? reader_uleb(&field.bytes) : field.number;
+			tally->samples += (field.wire == WIRE_BYTES ? reader_uleb(&field.bytes)
+								    : field.number)
+						  ?: 1;
 			break;
 		}
 	}

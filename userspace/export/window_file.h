@@ -17,5 +17,5 @@ struct window_style {
 /** The caller frees `*out`. @return 0, -EBADMSG or -ENOMEM. */
 int window_file_parse(struct reader file, const struct window_style *style,
 		      const struct export_config *config, struct wick_profile **out);
-/** Check the compression and framing, and add up the first sample type. */
+/** Check the compression and framing, and count the samples. */
 int window_file_count(struct reader file, uint64_t *samples);

@@ -77,10 +77,10 @@ enum {
 	VALUE_INT
 };
 
-const char *const otlp_sample_keys[] = { "trace_id",	       "span_id",
-					 "thread.name",	       "thread.id",
-					 "cpu.logical_number", WICK_KEY_ENDPOINT,
-					 WICK_KEY_ROOT_SPAN,   NULL };
+const char *const otlp_sample_keys[] = {
+	"trace_id",	   "span_id",	       "thread.name", "thread.id", "cpu.logical_number",
+	WICK_KEY_ENDPOINT, WICK_KEY_ROOT_SPAN, "probe",	      "state",	   NULL
+};
 
 /* The first two are positions in otlp_sample_keys. */
 enum role {

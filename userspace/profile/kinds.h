@@ -8,7 +8,8 @@
 enum sample_kind {
 	KIND_EVENT, /* and every sample type that is not listed here */
 	KIND_PROBE,
-	KIND_MEMORY,
+	KIND_ALLOCATED,
+	KIND_LIVE,
 	KIND_OFF_CPU,
 	KIND_WALL,
 	KIND_COUNT,
@@ -41,12 +42,12 @@ struct column_spec {
 	struct wick_type_name name;
 	enum sample_kind kind;
 	const char *datadog_type;
-	bool is_level; /* a state at the window's end: windows do not add up */
 };
 
 struct kind_spec {
 	const char *series_name; /* `__name__`, for Pyroscope and Parca */
 	struct wick_type_name period_type;
+	bool is_level; /* a state at the window's end: windows do not add up */
 };
 
 extern const struct column_spec column_specs[COLUMN_COUNT];
@@ -54,3 +55,17 @@ extern const struct kind_spec kind_specs[KIND_COUNT];
 
 /** What the profile's sample type at `index` is; NULL for one of KIND_EVENT. */
 const struct column_spec *column_spec_at(const struct wick_profile *profile, size_t index);
+enum sample_kind kind_at(const struct wick_profile *profile, size_t index);
+
+/** A bit for each sample type that is a level; 0 unless wick recorded the profile. */
+uint32_t kinds_find_levels(const struct wick_profile *profile);
+void kinds_clear_levels(struct wick_profile *window);
+/** As wick_profile_merge(), for a window that follows the others: its levels replace theirs. */
+int kinds_merge_next(struct wick_profile **into, const struct wick_profile *window, unsigned flags,
+		     struct wick_error *err);
+
+/* Both leave other profiles than windows alone, and only add types at the end of the first. */
+
+/** Give two windows the same sample types, as after a reload. @return 0 or -ENOMEM. */
+int kinds_align(struct wick_profile *first, struct wick_profile *second);
+int kinds_add_column(struct wick_profile *profile, const struct column_spec *spec);

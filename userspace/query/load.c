@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "userspace/formats/window_name.h"
 #include "userspace/query/coverage.h"
+#include "userspace/query/levels.h"
 #include "userspace/query/moment.h"
 #include "userspace/query/stages.h"
 
@@ -26,6 +27,7 @@ struct loader {
 	int64_t undated_ns;
 	size_t approximate_files;     /* cut by the range, but without timestamps */
 	struct wick_profile *outside; /* a file beyond the range, which still gives the types */
+	struct levels levels;
 	bool is_merged;
 	bool keeps_sample_without_time, saw_sample_without_time; /* of the current file */
 };
@@ -34,6 +36,7 @@ static void loader_drop(struct loader *loader)
 {
 	vec_free(&loader->windows);
 	vec_free(&loader->parts);
+	levels_drop(&loader->levels);
 	wick_profile_free(loader->outside);
 }
 
@@ -84,6 +87,8 @@ static int add_to_side(struct loader *loader, struct wick_profile **profile)
 		side->profile = MOVE(*profile);
 		return 0;
 	}
+	if (kinds_align(side->profile, *profile) < 0)
+		return error_no_memory(err);
 	unsigned flags = loader->plan->keeps_times ? 0 : WICK_MERGE_DROP_TIMESTAMPS;
 	if (!EXCHANGE(loader->is_merged, true)) {
 		AUTO(wick_profile) struct wick_profile *first = MOVE(side->profile);
@@ -109,6 +114,14 @@ static int add_windows(struct loader *loader, const struct wick_header *header)
 	return loader->parts.count ? 0 : vec_push(&loader->windows, whole);
 }
 
+static int add_samples(struct loader *loader, struct wick_profile **profile)
+{
+	struct query_side *side = loader->side;
+	side->unfiltered_total = add_saturating(
+		side->unfiltered_total, profile_total(*profile, loader->plan->result->sample_type));
+	return plan_filter_file(loader->plan, side, *profile) ?: add_to_side(loader, profile);
+}
+
 static int accept_profile(struct loader *loader, struct wick_profile **owner)
 {
 	struct wick_profile *profile = *owner;
@@ -116,6 +129,7 @@ static int accept_profile(struct loader *loader, struct wick_profile **owner)
 	struct plan *plan = loader->plan;
 	if (coverage_take(profile, &loader->parts) < 0)
 		return error_no_memory(plan->err);
+	int64_t end_ns = add_saturating(profile->header.start_ns, profile->header.duration_ns);
 	if (!cut_to_range(loader, profile)) {
 		loader->outside = loader->outside ?: MOVE(*owner);
 		return 0;
@@ -123,11 +137,10 @@ static int accept_profile(struct loader *loader, struct wick_profile **owner)
 	if (!plan->result->sides[SIDE_MAIN].profile && plan_choose_type(plan, profile) < 0)
 		return plan->err->code;
 	side->file_count++;
-	side->unfiltered_total = add_saturating(side->unfiltered_total,
-						profile_total(profile, plan->result->sample_type));
-	if (add_windows(loader, &profile->header) < 0)
+	if (add_windows(loader, &profile->header) < 0 ||
+	    (end_ns <= loader->wanted.end_ns && levels_take(&loader->levels, profile, end_ns) < 0))
 		return error_no_memory(plan->err);
-	return plan_filter_file(plan, side, profile) ?: add_to_side(loader, owner);
+	return add_samples(loader, owner);
 }
 
 /* Failures that are the file's own. */
@@ -141,7 +154,9 @@ static int read_file(struct loader *loader, int fd, struct wick_profile **out)
 		return rc;
 	if (!(*out)->types.count)
 		return error_set(err, -EBADMSG, "invalid pprof: missing sample type information");
-	const struct wick_profile *first = loader->plan->result->sides[SIDE_MAIN].profile;
+	struct wick_profile *first = loader->plan->result->sides[SIDE_MAIN].profile;
+	if (first && kinds_align(first, *out) < 0)
+		return error_no_memory(err);
 	if (first && profile_check_compatible(first, *out, err) < 0)
 		return err->code = -EBADMSG;
 	return 0;
@@ -310,6 +325,8 @@ int side_load(struct plan *plan, const struct selection *selection, struct query
 	int rc = resolve_range(&loader, selection);
 	for (size_t i = 0; !rc && i < selection->paths.count; i++)
 		rc = load_path(&loader, selection->paths.items[i]);
+	vec_each(latest, &loader.levels.by_host)
+		rc = rc ?: add_samples(&loader, &latest->profile);
 	if (rc < 0)
 		return rc;
 	if (!side->profile && !loader.outside)

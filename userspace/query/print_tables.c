@@ -91,12 +91,10 @@ int top_print(const struct call_tree *tree, const struct print_options *options,
 	return 0;
 }
 
-int hottest_print(const struct wick_profile *profile, size_t count, FILE *out,
+int hottest_print(const struct wick_profile *profile, size_t type, size_t count, FILE *out,
 		  struct wick_error *err)
 {
-	if (!profile->types.count)
-		return error_set(err, -EINVAL, "the profile has no sample types");
-	AUTO(query_result) struct query_result result = { .sample_type = profile->types.count - 1 };
+	AUTO(query_result) struct query_result result = { .sample_type = type };
 	struct query_side *side = &result.sides[SIDE_MAIN];
 	side->scale = 1;
 	int rc = wick_profile_merge(&side->profile, profile,

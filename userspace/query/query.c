@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "userspace/profile/kinds.h"
 #include "userspace/query/moment.h"
 #include "userspace/query/stages.h"
 
@@ -77,7 +78,7 @@ static bool query_changes_samples(const struct query *query)
 	return changes;
 }
 
-int plan_choose_type(struct plan *plan, const struct wick_profile *profile)
+int plan_choose_type(struct plan *plan, struct wick_profile *profile)
 {
 	const char *wanted = plan->query->sample_type;
 	bool is_asked = is_set(wanted);
@@ -96,9 +97,16 @@ int plan_choose_type(struct plan *plan, const struct wick_profile *profile)
 		size_t used = strlen(names);
 		snprintf(names + used, sizeof(names) - used, "%s%s", i ? ", " : "", name);
 	}
-	return is_asked ? error_set(plan->err, -EINVAL, "no sample type '%s': choose from %s",
-				    wanted, names)
-			: 0;
+	if (!is_asked)
+		return 0;
+	error_set(&plan->missing_type, -EINVAL, "no sample type '%s': choose from %s", wanted,
+		  names);
+	size_t position = plan->result->sample_type = profile->types.count;
+	for (enum column column = 0; column < COLUMN_COUNT; column++)
+		if (!strcasecmp(wanted, column_specs[column].name.type) &&
+		    kinds_add_column(profile, &column_specs[column]) < 0)
+			return error_no_memory(plan->err);
+	return position < profile->types.count ? 0 : (*plan->err = plan->missing_type).code;
 }
 
 static bool is_group_key(const char *key, void *context)
@@ -225,6 +233,8 @@ static int side_prepare(struct plan *plan, const struct selection *selection,
 	const struct query *query = plan->query;
 	side->scale = 1;
 	int rc = side_load(plan, selection, side);
+	if (!rc && plan->missing_type.code && !plan->result->sides[SIDE_MAIN].unfiltered_total)
+		rc = (*plan->err = plan->missing_type).code;
 	if (!rc && query->symbolize)
 		rc = query->symbolize(side->profile, query->symbolize_context, plan->err);
 	if (rc < 0)

@@ -12,6 +12,8 @@ struct plan {
 	struct wick_error *err;
 	int64_t now_ns;
 	bool is_diff, keeps_times;
+	struct wick_error
+		missing_type; /* the first window lacks the sample type; later ones may not */
 	unsigned groups_seen; /* a bit for each key */
 	struct label_filter *where, *tags;
 	struct pattern *focus, *ignore, *hide, *show, *show_from, *prune_from, *tagshow, *taghide;
@@ -22,7 +24,7 @@ int plan_warn(struct plan *plan, const char *fmt, ...) PRINTF_LIKE(2, 3);
 /** Apply what can be decided on one file: label filters, and the labels to keep. */
 int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_profile *profile);
 /** Set the result's sample type from the first profile. */
-int plan_choose_type(struct plan *plan, const struct wick_profile *profile);
+int plan_choose_type(struct plan *plan, struct wick_profile *profile);
 
 /** Read the selection into `side`. A lone file is taken as it is, in its own order. */
 int side_load(struct plan *plan, const struct selection *selection, struct query_side *side);

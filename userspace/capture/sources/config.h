@@ -1,4 +1,4 @@
-/** @file What is sampled beside the event. All zeros is nothing. */
+/** @file What is sampled beside the event. */
 #pragma once
 #include "base/vec.h"
 
@@ -8,5 +8,15 @@ struct source_config {
 	VEC(const char *) probes;
 
 	bool alloc;
-	int64_t alloc_interval_bytes, alloc_overhead_percent;
+	int64_t alloc_interval_bytes, alloc_calls_per_second;
+
+	/** A command that waits to be run, or 0 and NULL: its program can be probed beforehand. */
+	uint32_t command_pid;
+	const char *command_path;
+	bool is_one_profile; /* the windows will be merged, as `wick record` does */
 };
+
+#define SOURCE_CONFIG_INIT                                                                         \
+	{                                                                                          \
+		.alloc_interval_bytes = 512 * KIB, .alloc_calls_per_second = 25000                 \
+	}

@@ -61,3 +61,4 @@ struct source_ops {
 
 extern const struct source_ops probe_source;
 extern const struct source_ops wait_source;
+extern const struct source_ops alloc_source;

@@ -4,7 +4,7 @@
 
 static const struct source_ops *const all_ops[SOURCE_COUNT] = {
 	[SOURCE_PROBE] = &probe_source,
-
+	[SOURCE_ALLOC] = &alloc_source,
 	[SOURCE_WAIT] = &wait_source,
 };
 

@@ -1,0 +1,6 @@
+/** @file List the processes that are targets now. */
+#pragma once
+#include "userspace/capture/programs.h"
+
+/** Only for a capture with PIDs or a cgroup. Some may have ended, or be threads. */
+int census_take(const struct programs *programs, bool has_pids, pid_list *out);

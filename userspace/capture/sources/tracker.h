@@ -1,0 +1,34 @@
+/**
+ * @file Keep uprobes in the targets and in no other process, as they fork, exec and load libraries.
+ * Placing and removing them is slow, so a thread of its own does it.
+ */
+#pragma once
+#include "userspace/capture/sources/placement.h"
+
+struct tracker;
+
+/** Uprobes need targets, and a kernel that has them. `option` is for the message. */
+int tracker_check(const struct capture_config *config, const char *option, struct wick_error *err);
+
+/** What a source's NEWS_PROGRAMS has made. */
+struct news_programs {
+	struct bpf_map *ring;
+	struct bpf_program *on_fork, *on_exec, *on_library;
+};
+
+#define NEWS_PROGRAMS_OF(skeleton, source)                                                         \
+	((struct news_programs){                                                                   \
+		(skeleton)->maps.source##_news, (skeleton)->progs.source##_on_fork,                \
+		(skeleton)->progs.source##_on_exec, (skeleton)->progs.source##_on_library })
+
+/** Before loading. */
+void tracker_configure(struct news_programs news, bool is_needed);
+/** The processes that are there now have their probes when this returns. Borrows `plan`. */
+int tracker_start(const struct source *source, struct news_programs news,
+		  const struct probe_plan *plan, struct tracker **out, struct wick_error *err);
+/** Take every probe out. NULL is fine. */
+void tracker_free(struct tracker *tracker);
+
+enum {
+	TRACKER_BYTES = 1 << 20
+};
