@@ -35,7 +35,7 @@ struct {
 
 /** The wait for which a CPU has interrupted itself. */
 struct chosen_wait {
-	uint32_t tid, frames_size; /* `tid` is 0 if there is none */
+	uint32_t tid, frame_count; /* `tid` is 0 if there is none */
 	uint64_t since_ns, until_ns, user_pc, user_sp;
 	struct wait_note note;
 	uint64_t frames[MAX_KERNEL_FRAMES];
@@ -75,6 +75,13 @@ ABI_INLINE uint64_t user_register(uint64_t task, uint32_t position)
 	uint64_t value;
 	bpf_probe_read_kernel(&value, sizeof(value), &regs[position]);
 	return value;
+}
+
+/** Its kernel stack, without the scheduler's own frames. @return how many there are. */
+ABI_INLINE uint64_t take_task_stack(struct task_struct *task, uint64_t *frames)
+{
+	long size = bpf_get_task_stack(task, frames, MAX_KERNEL_FRAMES * sizeof(*frames), 0);
+	return size > 0 ? (uint64_t)size / sizeof(*frames) : 0;
 }
 
 ABI_INLINE struct wait_thread *thread_of(const struct task_struct *task)
@@ -183,8 +190,7 @@ ABI_INLINE void end_wait(void *context, struct task_struct *task, struct wait_th
 	chosen->until_ns = now_ns;
 	chosen->user_pc = user_register(address, REG_PC);
 	chosen->user_sp = user_register(address, REG_SP);
-	long size = bpf_get_task_stack(task, chosen->frames, sizeof(chosen->frames), 0);
-	chosen->frames_size = size > 0 ? size : 0;
+	chosen->frame_count = take_task_stack(task, chosen->frames);
 	chosen->tid = task->pid;
 	if (bpf_perf_event_output(context, &wait_bells, BPF_F_CURRENT_CPU, &chosen->tid,
 				  sizeof(chosen->tid))) {
@@ -210,11 +216,8 @@ ABI_INLINE void sample_early(struct task_struct *task, struct wait_thread *threa
 	    source_begin(now_ns, now_ns, WAIT_BEGAN) != SOURCE_TAKEN)
 		return;
 	struct scratch *scratch = scratch_get();
-	if (scratch) {
-		long size = bpf_get_task_stack(task, scratch->frames,
-					       MAX_KERNEL_FRAMES * sizeof(uint64_t), 0);
-		scratch->sample.kernel_frames = size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0;
-	}
+	if (scratch)
+		scratch->sample.kernel_frames = take_task_stack(task, scratch->frames);
 	source_finish();
 }
 
@@ -279,7 +282,7 @@ int wait_resume(void *context)
 		return 0;
 	struct scratch *scratch = scratch_get();
 	struct wait_note *note = note_begin();
-	uint64_t size = chosen->frames_size;
+	uint64_t size = chosen->frame_count * sizeof(*chosen->frames);
 	OPAQUE(size);
 	if (scratch && note && size <= sizeof(chosen->frames)) {
 		bpf_probe_read_kernel(scratch->frames, size, chosen->frames);

@@ -2,8 +2,10 @@
 #pragma once
 #include "bpf/sources/wait.h"
 
-/** User space sets both before each look. Waits that began later are not listed. */
-volatile uint64_t wait_look_until_ns, wait_listed_cgroup;
+/* User space sets these before each look. */
+volatile uint64_t wait_look_until_ns; /* waits that began later are not listed */
+volatile uint64_t wait_listed_cgroup;
+volatile uint32_t wait_look_in_full; /* it lacks the stack of a wait that has been listed */
 
 /** Not the scratch, which an interrupt may use meanwhile. There is only one reader. */
 struct {
@@ -38,7 +40,6 @@ VERIFIED_ONCE int describe_blocked(uint64_t address)
 		return 0;
 	struct task_struct *task = (void *)address;
 	struct sample_record *sample = &listed->sample;
-	sample->tid = visible_id(task);
 	BPF_CORE_READ_STR_INTO(&sample->thread_name, task, comm);
 	sample->end = read_task_context(task, sample, &listed->cold.state);
 	listed->cold.mount_namespace = BPF_CORE_READ(task, nsproxy, mnt_ns, ns.inum);
@@ -88,25 +89,29 @@ int wait_look(struct task_iterator *context)
 				    .woken_ns = woken_ns,
 				    .weights_ns = { woken_ns - since_ns, until_ns - woken_ns },
 				    .cpu_delta_ns = cpu_ns - thread->noted_cpu_ns };
-	long size = bpf_get_task_stack(task, listed->frames, sizeof(listed->frames), 0);
 	listed->sample = (struct sample_record){
 		.time_ns = until_ns,
 		.period = since_ns,
 		.pid = process_id(task),
+		.tid = host.pid_level ? visible_id(task) : listed->kernel_tid,
 		.cpu = thread->cpu,
-		.kernel_frames = size > 0 ? (uint64_t)size / sizeof(uint64_t) : 0,
 		.source = SOURCE_WAIT,
 		.detail = WAIT_GOES_ON,
 	};
-	describe_blocked(address_of(task));
-	uint64_t path_size = listed->path_size;
-	OPAQUE(path_size);
-	if (path_size > sizeof(listed->path) ||
-	    *(volatile uint64_t *)&thread->since_ns != since_ns ||
-	    bpf_seq_write(context->meta->file, listed,
-			  __builtin_offsetof(struct blocked_thread, path) + path_size))
+	listed->is_brief = thread->listed_since_ns == since_ns && !wait_look_in_full;
+	uint64_t size = BRIEF_LISTING_SIZE;
+	if (!listed->is_brief) {
+		listed->sample.kernel_frames = take_task_stack(task, listed->frames);
+		describe_blocked(address_of(task));
+		size = PATHLESS_LISTING_SIZE + listed->path_size;
+	}
+	OPAQUE(size);
+	if (size > sizeof(*listed) || *(volatile uint64_t *)&thread->since_ns != since_ns ||
+	    bpf_seq_write(context->meta->file, listed, size))
 		return 0;
 	thread->noted_cpu_ns = cpu_ns;
-	wait_listed_cgroup = listed->sample.cgroup_id;
+	thread->listed_since_ns = since_ns;
+	if (!listed->is_brief)
+		wait_listed_cgroup = listed->sample.cgroup_id;
 	return 0;
 }

@@ -40,6 +40,7 @@ struct wait_thread {
 	uint64_t since_ns; /* 0 while it has a CPU */
 	uint64_t woken_ns; /* 0 while it is blocked */
 	uint64_t noted_cpu_ns, early_due_ns;
+	uint64_t listed_since_ns; /* of the wait whose stack the iterator has given */
 	/** In 2^-30 of a period: the waiting left to the next sample, and then to its period's end.
 	 */
 	struct wait_lottery {
@@ -48,15 +49,21 @@ struct wait_thread {
 	uint32_t state, cpu;
 };
 
-/** What the iterator writes. Only `path_size` bytes of the path are there. */
+/** What the iterator writes: up to `thread_pointer`, or else to the end of its path. */
 struct blocked_thread {
 	uint32_t kernel_tid;
-	uint16_t has_path; /* not if the cgroup is that of the thread before */
+	uint8_t is_brief; /* this wait has been listed before */
+	uint8_t has_path; /* not if the cgroup is that of the last thread with a stack */
 	uint16_t path_size;
-	uint64_t thread_pointer;
 	struct wait_note note;
 	struct sample_record sample;
+	uint64_t thread_pointer;
 	struct cold_context cold;
 	uint64_t frames[MAX_KERNEL_FRAMES];
 	char path[MAX_CGROUP_DEPTH * MAX_CGROUP_NAME];
+};
+
+enum {
+	BRIEF_LISTING_SIZE = __builtin_offsetof(struct blocked_thread, thread_pointer),
+	PATHLESS_LISTING_SIZE = __builtin_offsetof(struct blocked_thread, path),
 };

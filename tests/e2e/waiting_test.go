@@ -20,12 +20,13 @@ type timed struct {
 	name      string
 	tid       int64
 	wall, cpu time.Duration
+	queued    time.Duration // since the thread began
 }
 
 func timings(t testing.TB, printed string) (all []timed) {
 	for _, line := range strings.Split(printed, "\n") {
 		var one timed
-		if _, err := fmt.Sscan(line, &one.name, &one.tid, &one.wall, &one.cpu); err == nil {
+		if _, err := fmt.Sscan(line, &one.name, &one.tid, &one.wall, &one.cpu, &one.queued); err == nil {
 			all = append(all, one)
 		}
 	}
@@ -109,6 +110,10 @@ func TestWaitsOfEveryKind(t *testing.T) {
 			return len(s.kernel) > 0 && !strings.Contains(s.stack(), "bpf_")
 		})
 
+		if thread.queued > 0 {
+			runnable := rec.timeOf("off_cpu", rec.samples.ofThread(thread.tid).labelled("state", "runnable"))
+			expectNear(t, thread.name+" runnable", runnable, thread.queued, thread.wall/20)
+		}
 		state := states[thread.name]
 		blocked := offCPU - rec.timeOf("off_cpu", own.labelled("state", "runnable"))
 		if got := rec.timeOf("off_cpu", own.labelled("state", state)); state == "runnable" {

@@ -1,4 +1,5 @@
-/** @file Waits of every kind. Each thread prints what it measured: "NAME TID WALL_NS CPU_NS". */
+/** @file Waits of every kind. Each thread prints what it measured: "NAME TID WALL CPU QUEUED", in
+ * ns. */
 #include <fcntl.h>
 #include <linux/futex.h>
 #include <pthread.h>
@@ -17,13 +18,24 @@ static int64_t wall_time_ns(void)
 #define FOR_WALL_MS(ms)                                                                            \
 	for (int64_t end_ns = wall_time_ns() + (ms)*1000000LL; wall_time_ns() < end_ns;)
 
+/* The kernel's own account of this thread's waits for a CPU, or 0. */
+static long long queued_time_ns(void)
+{
+	char text[96] = "";
+	int fd = open("/proc/thread-self/schedstat", O_RDONLY);
+	const char *second = read(fd, text, sizeof(text) - 1) > 0 ? strchr(text, ' ') : NULL;
+	close(fd);
+	return second ? atoll(second) : 0;
+}
+
 static void measure(const char *name, void (*run)(long), long ms)
 {
-	int64_t wall_ns = wall_time_ns(), cpu_ns = cpu_time_ns();
+	long long wall_ns = wall_time_ns(), cpu_ns = cpu_time_ns();
 	run(ms);
 	cpu_ns = cpu_time_ns() - cpu_ns;
-	dprintf(STDOUT_FILENO, "%s %d %lld %lld\n", name, gettid(),
-		(long long)(wall_time_ns() - wall_ns), (long long)cpu_ns);
+	wall_ns = wall_time_ns() - wall_ns;
+	dprintf(STDOUT_FILENO, "%s %d %lld %lld %lld\n", name, gettid(), wall_ns, cpu_ns,
+		queued_time_ns());
 }
 
 struct job {
@@ -151,8 +163,8 @@ static FRAME void rhythm(long ms)
 			cpu_ns[i] += cpu_time_ns();
 		}
 	for (int i = 0; i < 2; i++)
-		printf("%s %d %lld %lld\n", i ? "nap_longer" : "nap_shorter", gettid(), wall_ns[i],
-		       cpu_ns[i]);
+		printf("%s %d %lld %lld 0\n", i ? "nap_longer" : "nap_shorter", gettid(),
+		       wall_ns[i], cpu_ns[i]);
 }
 
 static FRAME void wandering(long ms)

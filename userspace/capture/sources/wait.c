@@ -28,12 +28,13 @@ struct waits {
 	struct map open;			    /* by thread id */
 	int64_t least_period_ns, longest_period_ns; /* the second is of the open window */
 	int64_t counted_since_ns;
+	bool lacks_a_stack; /* of a wait that BPF has listed */
 	uint64_t counted, untracked_reported;
 
 	/* While a window closes: */
 	struct window *closing;
 	int64_t closes_ns;
-	const struct blocked_thread *listed;
+	const struct blocked_thread *listed; /* NULL once it has been dealt with */
 	struct outside_stack outside;
 };
 
@@ -152,6 +153,7 @@ static void close_open_wait(struct waits *waits, struct open_wait *open)
 {
 	add_wait(waits, waits->closing, open->place, &waits->listed->sample, &waits->listed->note);
 	open->closed_window = waits->closing->serial;
+	waits->listed = NULL;
 }
 
 static bool wants(struct source *source, const struct window *window,
@@ -180,8 +182,10 @@ static void take(struct source *source, struct window *window, struct finished_s
 {
 	struct waits *waits = CONTAINER_OF(source, struct waits, source);
 	const struct sample_record *record = sample->raw.record;
-	if (record->detail == WAIT_GOES_ON && !still_waits(waits))
+	if (record->detail == WAIT_GOES_ON && !still_waits(waits)) {
+		waits->listed = NULL;
 		return;
+	}
 	struct place place = window_place(window, sample);
 	const struct wait_note *note = notes_find(&sample->context.notes, NOTE_WAIT);
 	waits->counted += !waits->closing;
@@ -204,7 +208,7 @@ static void visit_blocked(const struct blocked_thread *thread, void *context)
 	struct waits *waits = context;
 	struct intake *intake = waits->source.drain->intake;
 	union listed_record listed;
-	if (thread->has_path) {
+	if (!thread->is_brief && thread->has_path) {
 		listed_cgroup(thread, &listed);
 		intake_sample(intake, waits->closing, &listed.record);
 	}
@@ -212,10 +216,13 @@ static void visit_blocked(const struct blocked_thread *thread, void *context)
 	struct open_wait *open = open_wait_of(waits, &thread->sample);
 	if (open) {
 		close_open_wait(waits, open);
+	} else if (thread->is_brief) {
+		waits->closing->losses[LOSS_MEMORY_LIMIT]++;
 	} else {
 		listed_sample(thread, &listed);
 		intake_sample(intake, waits->closing, &listed.record);
 	}
+	waits->lacks_a_stack |= waits->listed != NULL;
 }
 
 /* With 0, it only has BPF follow the threads that were waiting before it was attached. */
@@ -224,8 +231,10 @@ static int look(struct waits *waits, int64_t until_ns)
 	struct sampler_bpf *skeleton = waits->source.skeleton;
 	skeleton->bss->wait_look_until_ns = until_ns;
 	skeleton->bss->wait_listed_cgroup = 0;
+	skeleton->bss->wait_look_in_full = EXCHANGE(waits->lacks_a_stack, false);
 	int rc = wait_look_run(bpf_link__fd(skeleton->links.wait_look), visit_blocked, waits);
 	outside_stack_drop(&waits->outside);
+	waits->lacks_a_stack |= rc < 0;
 	return rc;
 }
 
@@ -307,8 +316,10 @@ static void carry_open_waits(struct waits *waits, struct carrier *carrier)
 	map_each(slot, &waits->open) {
 		struct open_wait *open = slot->pointer;
 		open->place = carry(carrier, open->place);
-		if (open->place.stack < 0 || open->place.labels < 0)
+		if (open->place.stack < 0 || open->place.labels < 0) {
 			open->since_ns = 0;
+			waits->lacks_a_stack = true;
+		}
 	}
 }
 

@@ -5,7 +5,6 @@
 #include <stdio.h>
 
 enum {
-	LISTED_HEAD_SIZE = offsetof(struct blocked_thread, path),
 	MAX_OUTSIDE_COPY = 1 << 20,
 	/** Of a stack whose top is unknown, such as a coroutine's. */
 	BLIND_COPY = 48 << 10,
@@ -21,6 +20,15 @@ static bool read_listing(FILE *listing, void *data, size_t size)
 	return done == size;
 }
 
+static bool read_thread(FILE *listing, struct blocked_thread *out)
+{
+	return read_listing(listing, out, BRIEF_LISTING_SIZE) &&
+	       (out->is_brief ||
+		(out->path_size <= sizeof(out->path) &&
+		 read_listing(listing, (char *)out + BRIEF_LISTING_SIZE,
+			      PATHLESS_LISTING_SIZE - BRIEF_LISTING_SIZE + out->path_size)));
+}
+
 int wait_look_run(int link_fd, void (*visit)(const struct blocked_thread *thread, void *context),
 		  void *context)
 {
@@ -32,9 +40,7 @@ int wait_look_run(int link_fd, void (*visit)(const struct blocked_thread *thread
 	char buffer[32 << 10];
 	setvbuf(listing, buffer, _IOFBF, sizeof(buffer));
 	struct blocked_thread thread;
-	while (read_listing(listing, &thread, LISTED_HEAD_SIZE) &&
-	       thread.path_size <= sizeof(thread.path) &&
-	       read_listing(listing, thread.path, thread.path_size))
+	while (read_thread(listing, &thread))
 		visit(&thread, context);
 	int rc = ferror(listing) ? -errno : 0;
 	fclose(listing);
