@@ -65,3 +65,35 @@ VERIFIED_ONCE int note_end(uint32_t kind, uint32_t size)
 	book->used += size;
 	return book->used < NOTEBOOK_SIZE || send_notes();
 }
+
+/** Send the stack from `start` to the next boundary of a piece, or `end`. @return where it got. */
+VERIFIED_ONCE uint64_t note_stack_piece(uint64_t start, uint64_t end)
+{
+	struct stack_note *note = note_begin();
+	uint64_t size = STACK_NOTE_BYTES - start % STACK_NOTE_BYTES;
+	if (size > end - start)
+		size = end - start;
+	OPAQUE(size);
+	if (note && size <= STACK_NOTE_BYTES &&
+	    !bpf_probe_read_user(note->bytes, size, (void *)start)) {
+		note->address = start;
+		note_end(NOTE_STACK, sizeof(*note) + size);
+	}
+	return start + size;
+}
+
+/** Send a stack beside the one that plan_stack_copy() is given. */
+VERIFIED_ONCE int note_stack(uint64_t sp, uint64_t top)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch || sp >= top || scratch->ring_used > settings.ring_size / 8 * 6)
+		return 0;
+	uint64_t at = (sp & ~7ULL) - ARCH_RED_ZONE;
+	top &= ~7ULL;
+#pragma nounroll
+	for (int i = 0; i < MAX_NOTED_STACK / STACK_NOTE_BYTES && at != top; i++)
+		at = note_stack_piece(at, top);
+	if (at != top)
+		scratch->sample.flags |= SAMPLE_COPY_CUT;
+	return 0;
+}

@@ -25,6 +25,7 @@ ABI_INLINE enum stack_end read_task_context(struct task_struct *task, struct sam
 
 	bpf_probe_read_kernel(state->regs, sizeof(state->regs),
 			      BPF_CORE_READ(task, stack) + host.user_regs_offset);
+	state->knows_go = false;
 	unwind_begin(state);
 	if (!state->pc && !state->sp) /* io_uring and vhost workers never leave the kernel */
 		return END_KERNEL;
@@ -92,6 +93,11 @@ ABI_INLINE bool finish_sample(struct sample_record *sample)
 	if (sample->end == END_NONE) {
 		note_runtimes();
 		sample->end = walk_user_stack();
+	}
+	if (sample->end == END_COLD) {
+		uint64_t sp = begin_cold_sample();
+		if (!plan_go_stack_copy())
+			plan_stack_copy(sp, 0);
 	}
 	return (!(sample->flags & SAMPLE_HAS_NOTES) || send_notes()) &&
 	       (sample->end == END_COLD ? send_cold_sample() : send_sample());

@@ -109,25 +109,40 @@ VERIFIED_ONCE uint64_t guess_stack_top(uint64_t sp)
 	return top;
 }
 
-/** Choose the addresses to copy. */
-VERIFIED_ONCE int plan_stack_copy(void)
+/** Both glibc and musl keep a thread's own data just above its stack. */
+ABI_INLINE uint64_t nearest_stack_top(const struct scratch *scratch, uint64_t sp,
+				      uint64_t thread_pointer)
+{
+	uint64_t main_top = scratch->cold.state.initial_sp + 16,
+		 thread_top = thread_pointer & ~7ULL;
+	return main_top - sp < thread_top - sp ? main_top : thread_top;
+}
+
+ABI_INLINE struct stack_range signal_stack(void)
+{
+	struct task_struct *task = current_task();
+	uint64_t start = BPF_CORE_READ(task, sas_ss_sp);
+	return (struct stack_range){ start, start + BPF_CORE_READ(task, sas_ss_size) };
+}
+
+/** Choose the addresses to copy. `top` is 0 unless a runtime knows it. */
+VERIFIED_ONCE int plan_stack_copy(uint64_t sp, uint64_t top)
 {
 	struct scratch *scratch = scratch_get();
 	if (!scratch)
 		return 0;
 	struct task_struct *task = current_task();
-	uint64_t sp = scratch->cold.state.sp & ~7ULL;
-	uint64_t main_top = scratch->cold.state.initial_sp + 16;
-	/* Both glibc and musl keep a thread's own data just above its stack. */
-	uint64_t thread_top = TASK_THREAD_POINTER(task) & ~7ULL;
-	uint64_t signal_stack = BPF_CORE_READ(task, sas_ss_sp),
-		 signal_size = BPF_CORE_READ(task, sas_ss_size);
+	uint64_t thread_pointer = TASK_THREAD_POINTER(task);
+	sp &= ~7ULL;
+	top = top & ~7ULL ?: nearest_stack_top(scratch, sp, thread_pointer);
 
-	uint64_t top = main_top - sp < thread_top - sp ? main_top : thread_top;
-	struct stack_range other_part = { 0, 0 };
-	if (sp - signal_stack < signal_size) {
-		top = (signal_stack + signal_size) & ~7ULL;
-		other_part.end = scratch->sample.pid == scratch->sample.tid ? main_top : thread_top;
+	struct stack_range signal = signal_stack(), other_part = { 0, 0 };
+	bool is_in_handler = sp - signal.start < signal.end - signal.start;
+	if (is_in_handler) {
+		top = signal.end & ~7ULL;
+		other_part.end = scratch->sample.pid == scratch->sample.tid
+					 ? scratch->cold.state.initial_sp + 16
+					 : thread_pointer & ~7ULL;
 		other_part.start = other_part.end - BLIND_COPY;
 		scratch->sample.flags |= SAMPLE_COPY_CUT;
 	}
@@ -136,7 +151,7 @@ VERIFIED_ONCE int plan_stack_copy(void)
 		top = other_part.start;
 		scratch->sample.flags |= SAMPLE_COPY_CUT;
 	}
-	uint64_t reach = sp - signal_stack < signal_size ? BLIND_COPY : MAX_STACK_REACH;
+	uint64_t reach = is_in_handler ? BLIND_COPY : MAX_STACK_REACH;
 	if (top - sp > reach) {
 		top = top - sp > MAX_STACK_SIZE ? guess_stack_top(sp) : sp + reach;
 		scratch->sample.flags |= SAMPLE_COPY_CUT;
@@ -281,11 +296,12 @@ VERIFIED_ONCE int send_stack_pieces(void)
 	return COPY_SENT;
 }
 
-VERIFIED_ONCE int send_cold_sample(void)
+/** Choose the frame that user space goes on from. @return its SP. */
+VERIFIED_ONCE uint64_t begin_cold_sample(void)
 {
 	struct scratch *scratch = scratch_get();
 	if (!scratch)
-		return false;
+		return 0;
 	note_sighting();
 	struct unwind_state *state = &scratch->cold.state;
 	if (state->sp - state->regs[REG_SP] < RESUME_AFTER) {
@@ -294,12 +310,20 @@ VERIFIED_ONCE int send_cold_sample(void)
 	}
 	void *ring = ring_of(scratch->sample.cpu);
 	scratch->ring_used = ring ? bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA) : 0;
-	plan_stack_copy();
+	return state->sp;
+}
+
+/** After begin_cold_sample() and plan_stack_copy(). */
+VERIFIED_ONCE int send_cold_sample(void)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch)
+		return false;
 	int result = send_whole_stack();
 	if (result == COPY_SENT ||
 	    (result == COPY_NEEDS_PIECES && send_stack_pieces() == COPY_SENT))
 		return true;
 	scratch->sample.end = END_RING_FULL;
-	push_user_frame(scratch, unwind_address(state));
+	push_user_frame(scratch, unwind_address(&scratch->cold.state));
 	return send_sample();
 }

@@ -68,7 +68,7 @@ struct scratch {
 	struct stack_range {
 		uint64_t start, end;
 	} to_copy[2];
-	uint64_t copy_offset, ring_used, wake;
+	uint64_t copy_offset, ring_used, wake, go_labels_left;
 	struct sample_record sample;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 	struct stack_memory stack;

@@ -1,6 +1,7 @@
 /** @file Let each runtime of the current process add its notes. */
 #pragma once
 #include "bpf/runtimes/briefings.h"
+#include "bpf/runtimes/go.h"
 #include "bpf/runtimes/trace.h"
 
 /** Runs before the native walk, with the user registers in `cold.state`. */
@@ -10,6 +11,8 @@ VERIFIED_ONCE int note_runtimes(void)
 	if (!scratch)
 		return 0;
 	uint32_t kinds = briefed_kinds(scratch->sample.space_key);
+	if (kinds & 1 << RUNTIME_GO)
+		note_go(scratch->sample.space_key);
 
 	if (settings.reads_traces)
 		note_trace(kinds);

@@ -22,7 +22,8 @@ enum {
 	ARCH_HAS_LINK_REGISTER = true,
 	/** A frame record may be anywhere in its frame, so it does not give the caller's SP. */
 	ARCH_RECORD_GIVES_SP = false,
-	ARCH_RED_ZONE = 0,
+	/** Go keeps its caller's frame pointer below SP. */
+	ARCH_RED_ZONE = 16,
 };
 
 enum {
@@ -36,6 +37,16 @@ enum {
 	SIGNAL_LR_OFFSET = 552,
 	SIGNAL_SP_OFFSET = 560,
 	SIGNAL_PC_OFFSET = 568,
+};
+
+/** Go's runtime; see arch_x86_64.h. */
+enum {
+	GO_REG_G = 28,
+	GO_REG_SPARE_RETURN = 3, /* on the way to morestack */
+	GO_MAY_LACK_TLS = true,	 /* without cgo */
+	GO_USUAL_TLS_OFFSET = 16,
+	GO_CGO_CALL_ROOM = 16,
+	GO_CALLBACK_SLOT = 16,
 };
 
 ABI_INLINE bool arch_is_32_bit(const uint64_t *regs)

@@ -39,6 +39,18 @@ enum {
 	SIGNAL_LR_OFFSET = SIGNAL_PC_OFFSET,
 };
 
+/** Go's runtime. */
+enum {
+	GO_REG_G = 1,
+	GO_REG_SPARE_RETURN = 3, /* R12, around vfork */
+	GO_MAY_LACK_TLS = false,
+	GO_USUAL_TLS_OFFSET = -8,
+	/** The most that asmcgocall puts on the thread's own stack. */
+	GO_CGO_CALL_ROOM = 72,
+	/** From SP to where cgocallback keeps the place at which that stack was entered before. */
+	GO_CALLBACK_SLOT = 0,
+};
+
 ABI_INLINE bool arch_is_32_bit(const uint64_t *regs)
 {
 	return (uint16_t)regs[REG_CS] == 0x23;

@@ -7,6 +7,7 @@
 
 enum note_kind {
 	NOTE_NONE,
+	NOTE_STACK,
 
 	NOTE_GO = 16, /* each producer numbers its own from here */
 	NOTE_PYTHON = 32,
@@ -27,6 +28,20 @@ enum {
 	MAX_NOTE_SIZE = 2048,
 	/** Of all the notes of one sample. */
 	MAX_NOTES_SIZE = 256 << 10,
+};
+
+enum {
+	STACK_NOTE_BYTES = 1024,
+	MAX_NOTED_STACK = 32 << 10, /* of each of at most two */
+	MAX_STACK_NOTES = 2 * MAX_NOTED_STACK / STACK_NOTE_BYTES,
+};
+
+/** A piece of a further stack, for a cold sample whose frames are on several. */
+struct stack_note {
+	struct note head;
+	uint32_t unused;
+	uint64_t address;
+	uint8_t bytes[];
 };
 
 /** In the order in which they may claim a frame. */

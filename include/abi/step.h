@@ -8,6 +8,8 @@
 struct stack_memory;
 static inline bool stack_memory_read(struct stack_memory *memory, uint64_t address, uint64_t *out);
 
+#include "go_step.h"
+
 ABI_INLINE enum stack_end unwind_signal_frame(struct unwind_state *state,
 					      struct stack_memory *memory)
 {
@@ -102,6 +104,8 @@ ABI_INLINE enum stack_end unwind_step(struct unwind_state *state, const struct r
 		return END_ROOT;
 	case RULE_FRAME_POINTER:
 		return unwind_frame_pointer(state, rule, memory, code_mask);
+	case RULE_GO:
+		return unwind_go_frame(state, rule, memory);
 	case RULE_NO_CFI:
 		return unwind_is_at_entry(state) ? END_ROOT : END_COLD;
 	default:

@@ -42,6 +42,26 @@ enum rule_kind {
 	RULE_FRAME_POINTER, /* with an operand, a null frame pointer marks the root */
 	RULE_NO_CFI,	    /* user space has to read the instructions */
 	RULE_FULL_CFI,	    /* too odd for a rule */
+	RULE_GO,	    /* as RULE_OFFSET from SP, with an enum go_move as the operand */
+};
+
+/** What is unusual about a function of Go's runtime. */
+enum go_move {
+	GO_UNKNOWN,  /* it has moved SP, and nothing says where to */
+	GO_VFORK,    /* its return address is in a register */
+	GO_HANDLER,  /* it returns to the start of a signal trampoline */
+	GO_INJECTED, /* a signal handler has made it look called */
+	GO_CHANGE,   /* it gives the thread a goroutine that did not lead here */
+
+	GO_SYSTEM_STACK, /* systemstack; this and the rest need a struct go_thread */
+	GO_CGO_CALL,	 /* asmcgocall */
+	GO_CALLBACK,	 /* cgocallback */
+
+	GO_YIELD,  /* mcall; this and the rest do not return */
+	GO_GROW,   /* morestack */
+	GO_RESUME, /* gogo */
+	GO_FIRST_SWITCH = GO_SYSTEM_STACK,
+	GO_FIRST_DEPARTURE = GO_YIELD,
 };
 
 /** In `fp_slot`: the caller's frame pointer is where this frame's points. */
@@ -59,14 +79,29 @@ struct rule {
 };
 _Static_assert(sizeof(struct rule) == 16, "a rule fills one table cell");
 
+/** Where a Go thread left its goroutine's stack, and where it enters its own. */
+struct go_switch {
+	uint64_t sp, system_sp;
+};
+
+/** What Go's runtime held for a thread when it was sampled. Zeros where there was nothing. */
+struct go_thread {
+	uint64_t m, system_low, system_high;
+	uint64_t goroutine, stack_low, stack_high, pc, lr;
+	struct go_switch saved;
+};
+
 struct unwind_state {
 	uint64_t pc, sp, fp, lr;
 	uint64_t initial_sp; /* the process's SP at its entry point */
 	uint8_t interrupted; /* `pc` is exact, not a return address, and `lr` is live */
 	uint8_t has_regs;    /* `regs` belongs to this frame */
 	uint8_t sp_guessed;
-	uint8_t unused[5];
+	uint8_t knows_go; /* `go` and `go_switch` have been set */
+	uint8_t unused[4];
 	uint64_t regs[REG_COUNT];
+	struct go_thread go;
+	struct go_switch go_switch; /* as it was for this frame */
 };
 
 /** Start, or start again, from `regs`. */
@@ -79,6 +114,8 @@ ABI_INLINE void unwind_begin(struct unwind_state *state)
 	state->interrupted = true;
 	state->has_regs = true;
 	state->sp_guessed = false;
+	if (state->knows_go)
+		state->go_switch = state->go.saved;
 }
 
 /** The address that stands for the frame: a call may be its function's last instruction. */

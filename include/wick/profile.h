@@ -99,12 +99,13 @@ struct wick_location {
 	uint64_t is_folded; /**< 1 if the linker folded several functions into this address. */
 };
 
-/** What sort of code a frame is. The mapping's name carries it, so it survives any pprof tool. */
+/** What sort of code a frame is. Names carry it, so it survives any pprof tool. */
 enum wick_frame_kind {
 	WICK_FRAME_NATIVE,
 	WICK_FRAME_KERNEL,    /**< In WICK_KERNEL_MAPPING, vmlinux or a module. */
 	WICK_FRAME_SYNTHETIC, /**< No mapping, and a name in brackets: "[truncated: REASON]". */
 	WICK_FRAME_RUNTIME,   /**< In a mapping named "[runtime:LANGUAGE]". */
+	WICK_FRAME_GO, /**< It keeps its ELF address, and is known by its source file or name. */
 };
 
 wick_id wick_mapping_add(struct wick_profile *profile, const struct wick_mapping *mapping);

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <string.h>
 
+#include "symbolizer/elf/file.h"
+
 #define MAGIC_1_18 0xfffffff0
 #define MAGIC_1_20 0xfffffff1
 
@@ -34,6 +36,23 @@ enum {
 	FUNCDATA_INLINE_TREE = 3
 };
 
+/* Far above those of real programs. They bound the time that one file can take. */
+enum {
+	MAX_SEARCH = 128 << 20,
+	MAX_RUNS = 1 << 18
+};
+
+const char *const go_section_names[GO_SECTION_COUNT] = {
+	[GO_SECTION_TABLE] = ".gopclntab",
+	[GO_SECTION_PIE_TABLE] = ".data.rel.ro.gopclntab",
+	[GO_SECTION_BUILD_INFO] = ".go.buildinfo",
+	[GO_SECTION_RELRO] = ".data.rel.ro",
+	[GO_SECTION_MODULE] = ".go.module",
+	[GO_SECTION_DATA] = ".noptrdata",
+	[GO_SECTION_DYNAMIC_RELOCATIONS] = ".rela.dyn",
+	[GO_SECTION_RELOCATIONS] = ".rela",
+};
+
 struct header {
 	uint64_t address;
 	uint64_t size; /* 0 unless it has a section to itself */
@@ -59,22 +78,45 @@ static bool read_header(struct header *header, struct region bytes, uint64_t add
 	       header->words[HEADER_FUNCTION_COUNT] < MIN(functions, UINT32_MAX);
 }
 
-static bool find_header(const struct elf_file *file, struct header *header)
+/* Move `*at` up to 32 bits that equal `wanted` but for those of `ignored`, at a multiple of 4. */
+static bool search(const struct region *region, uint64_t *at, uint32_t wanted, uint32_t ignored)
 {
-	GElf_Shdr section;
-	if (elf_file_section(file, ".gopclntab", &section) ||
-	    elf_file_section(file, ".data.rel.ro.gopclntab", &section)) {
-		bool found = read_header(header, elf_file_bytes(file, &section), section.sh_addr);
-		header->size = section.sh_size;
+	while (*at < MAX_SEARCH) {
+		const uint8_t *bytes;
+		size_t size = region_peek(region, *at, &bytes);
+		if (size < 4)
+			return false;
+		for (const uint8_t *end = bytes + size - 4; bytes <= end; bytes += 4, *at += 4) {
+			uint32_t word;
+			memcpy(&word, bytes, sizeof(word));
+			if ((word | ignored) == (wanted | ignored))
+				return true;
+		}
+	}
+	return false;
+}
+
+static enum go_section either(const struct go_sections *sections, enum go_section first,
+			      enum go_section second)
+{
+	return sections->bytes[first].size ? first : second;
+}
+
+static bool find_header(const struct go_sections *sections, struct header *header)
+{
+	enum go_section own = either(sections, GO_SECTION_TABLE, GO_SECTION_PIE_TABLE);
+	if (sections->bytes[own].size) {
+		bool found = read_header(header, sections->bytes[own], sections->addresses[own]);
+		header->size = sections->bytes[own].size;
 		return found;
 	}
 	/* An external linker merges the table into a larger section. */
-	if (!elf_file_section(file, ".go.buildinfo", &section) ||
-	    !elf_file_section(file, ".data.rel.ro", &section))
+	if (!sections->bytes[GO_SECTION_BUILD_INFO].size)
 		return false;
-	struct region bytes = elf_file_bytes(file, &section);
-	for (uint64_t at = 0; at < bytes.size; at += 8)
-		if (read_header(header, region_from(bytes, at), section.sh_addr + at))
+	struct region bytes = sections->bytes[GO_SECTION_RELRO];
+	for (uint64_t at = 0; search(&bytes, &at, MAGIC_1_18, MAGIC_1_18 ^ MAGIC_1_20); at += 4)
+		if (read_header(header, region_from(bytes, at),
+				sections->addresses[GO_SECTION_RELRO] + at))
 			return true;
 	return false;
 }
@@ -85,15 +127,14 @@ static bool is_module(const struct header *header, const uint64_t *words)
 	       words[MODULE_NAMES] == header->address + header->words[HEADER_NAMES];
 }
 
-static bool find_module_in_data(const struct elf_file *file, const struct header *header,
+static bool find_module_in_data(const struct go_sections *sections, const struct header *header,
 				uint64_t *words)
 {
-	struct region data = elf_file_named_bytes(file, ".go.module");
-	if (!data.size)
-		data = elf_file_named_bytes(file, ".noptrdata");
+	struct region data = sections->bytes[either(sections, GO_SECTION_MODULE, GO_SECTION_DATA)];
 	size_t size = header->word_size;
-	for (uint64_t at = 0; at < data.size; at += size) {
-		if (region_number(&data, at, size) != header->address)
+	for (uint64_t at = 0; search(&data, &at, header->address, 0); at += 4) {
+		if (region_number(&data, at + MODULE_NAMES * size, size) !=
+		    header->address + header->words[HEADER_NAMES])
 			continue;
 		for (size_t i = 0; i < MODULE_WORDS; i++)
 			words[i] = region_number(&data, at + i * size, size);
@@ -104,12 +145,12 @@ static bool find_module_in_data(const struct elf_file *file, const struct header
 }
 
 /* Some linkers leave the pointers of position-independent code zero until it is loaded. */
-static bool find_module_in_relocations(const struct elf_file *file, const struct header *header,
-				       uint64_t *words)
+static bool find_module_in_relocations(const struct go_sections *sections,
+				       const struct header *header, uint64_t *words)
 {
-	struct region table = elf_file_named_bytes(file, ".rela.dyn");
-	if (!table.size)
-		table = elf_file_named_bytes(file, ".rela");
+	enum go_section which =
+		either(sections, GO_SECTION_DYNAMIC_RELOCATIONS, GO_SECTION_RELOCATIONS);
+	struct region table = region_slice(sections->bytes[which], 0, MAX_SEARCH);
 	Elf64_Rela first, entry;
 	uint64_t at = 0;
 	do {
@@ -134,13 +175,14 @@ static uint64_t function_data_address(const struct header *header, const uint64_
 						 : MODULE_FUNCTION_DATA_1_20];
 }
 
-int go_table_open(struct go_table *table, const struct elf_file *file)
+int go_table_read(struct go_table *table, const struct go_sections *sections)
 {
 	*table = (struct go_table){ 0 };
 	struct header header;
 	uint64_t module[MODULE_WORDS];
-	if (!find_header(file, &header) || (!find_module_in_data(file, &header, module) &&
-					    !find_module_in_relocations(file, &header, module)))
+	if (!find_header(sections, &header) ||
+	    (!find_module_in_data(sections, &header, module) &&
+	     !find_module_in_relocations(sections, &header, module)))
 		return -ENODATA;
 	struct go_table found = {
 		.names = region_from(header.bytes, header.words[HEADER_NAMES]),
@@ -148,7 +190,7 @@ int go_table_open(struct go_table *table, const struct elf_file *file)
 		.files = region_from(header.bytes, header.words[HEADER_FILES]),
 		.values = region_from(header.bytes, header.words[HEADER_VALUES]),
 		.functions = region_from(header.bytes, header.words[HEADER_FUNCTIONS]),
-		.function_data = elf_file_bytes_at(file, function_data_address(&header, module)),
+		.function_data_address = function_data_address(&header, module),
 		.text_start = module[MODULE_TEXT],
 		.text_end = module[MODULE_MAX_PC],
 		.function_count = header.words[HEADER_FUNCTION_COUNT],
@@ -160,6 +202,32 @@ int go_table_open(struct go_table *table, const struct elf_file *file)
 		return -ENODATA;
 	*table = found;
 	return 0;
+}
+
+int go_table_open(struct go_table *table, const struct elf_file *file)
+{
+	struct go_sections sections = { 0 };
+	for (size_t i = 0; i < GO_SECTION_COUNT; i++) {
+		GElf_Shdr section;
+		if (elf_file_section(file, go_section_names[i], &section)) {
+			sections.bytes[i] = elf_file_bytes(file, &section);
+			sections.addresses[i] = section.sh_addr;
+		}
+	}
+	int rc = go_table_read(table, &sections);
+	if (rc == 0)
+		table->function_data = elf_file_bytes_at(file, table->function_data_address);
+	return rc;
+}
+
+void go_table_move(struct go_table *table, struct pager *pager, int fd)
+{
+	struct region *parts[] = { &table->names,  &table->unit_files, &table->files,
+				   &table->values, &table->functions,  &table->function_data };
+	for (size_t i = 0; i < ARRAY_LEN(parts); i++) {
+		parts[i]->pager = pager;
+		parts[i]->fd = fd;
+	}
 }
 
 uint64_t go_table_start(const struct go_table *table, uint32_t index)
@@ -185,6 +253,7 @@ bool go_table_function(const struct go_table *table, uint32_t index, struct go_f
 		.file_table = fields[5],
 		.line_table = fields[6],
 		.unit = fields[8],
+		.flags = fields[count - 1] >> 8 & 0xff,
 		.start_line = table->has_start_lines ? fields[9] : 0,
 		.inline_tree = UINT32_MAX,
 	};
@@ -208,22 +277,41 @@ bool go_table_find(const struct go_table *table, uint64_t address, struct go_fun
 	return go_table_function(table, low, out);
 }
 
+void go_runs_start(struct go_runs *runs, const struct go_table *table,
+		   const struct go_function *function, uint32_t which)
+{
+	runs->start = runs->end = function->start;
+	runs->value = -1;
+	runs->left = which ? MAX_RUNS : 0;
+	runs->quantum = table->quantum;
+	cursor_start(&runs->cursor, &table->values, which);
+	runs->next_change = cursor_uleb(&runs->cursor);
+}
+
+bool go_runs_seek(struct go_runs *runs, uint64_t address)
+{
+	/* A change of 0 ends the table, except as its first. */
+	while (runs->end <= address) {
+		uint32_t zigzag = runs->next_change;
+		if (!runs->left || runs->cursor.failed || (!zigzag && runs->left != MAX_RUNS))
+			return false;
+		runs->left--;
+		runs->value = (int32_t)((uint32_t)runs->value + ((zigzag >> 1) ^ -(zigzag & 1)));
+		runs->start = runs->end;
+		runs->end += (uint64_t)(uint32_t)cursor_uleb(&runs->cursor) * runs->quantum;
+		runs->next_change = cursor_uleb(&runs->cursor);
+	}
+	return true;
+}
+
 int32_t go_table_value(const struct go_table *table, const struct go_function *function,
 		       uint32_t which, uint64_t address)
 {
 	if (!which)
 		return -1;
-	struct cursor cursor;
-	cursor_start(&cursor, &table->values, which);
-	uint32_t value = UINT32_MAX;
-	for (uint64_t end = function->start; end <= address;) {
-		uint32_t zigzag = cursor_uleb(&cursor);
-		if (cursor.failed || (!zigzag && end != function->start))
-			return -1;
-		value += (zigzag >> 1) ^ -(zigzag & 1);
-		end += (uint64_t)(uint32_t)cursor_uleb(&cursor) * table->quantum;
-	}
-	return (int32_t)value;
+	struct go_runs runs;
+	go_runs_start(&runs, table, function, which);
+	return go_runs_seek(&runs, address) ? runs.value : -1;
 }
 
 size_t go_table_frames(const struct go_table *table, uint64_t address, struct go_frame *frames,

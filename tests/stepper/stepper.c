@@ -120,7 +120,7 @@ static struct process *walk_cold(const struct unwind_state *state, uint32_t layo
 		processes_of_sample(&processes, &record);
 	}
 	stack->count = 0;
-	unwinder_finish(unwinder, process, state, pieces(), NULL, stack);
+	unwinder_finish(unwinder, process, state, pieces(), &(struct notes){ 0 }, NULL, stack);
 	unwinder_publish(unwinder);
 	return process;
 }
@@ -193,7 +193,7 @@ int main(int argc, char **argv)
 	require(unwinder && proc_stat_read(child, &stat), "set up");
 
 	static struct user_stack stack;
-	struct unwind_state state, before;
+	struct unwind_state state = { 0 }, before = { 0 };
 	int status, signal = 0;
 	do {
 		read_state(&state, stat.start_stack);

@@ -227,13 +227,17 @@ static void kinds_facts_and_the_main_binary_survive_pprof(void **state)
 	wick_location_named(profile, kernel, "schedule");
 	wick_location_named(profile, 0, "[truncated: depth]");
 	wick_location_named(profile, wick_mapping_runtime(profile, "python"), "f");
+	const struct wick_function go = { .name = wick_string(profile, "main.f"),
+					  .file = wick_string(profile, "/src/main.go") };
+	const struct wick_line line = { .function = wick_function_add(profile, &go) };
+	wick_location_add(profile, app, 0x20, wick_line_add(profile, &line));
 	wick_profile_set_main_mapping(profile, app);
 	wick_fact_set(profile, "host", "old");
 	wick_fact_set(profile, "host", "a=b");
 	wick_fact_add(profile, "lost.ring_full", 2);
 	wick_fact_add(profile, "lost.throttled", 3);
 	AUTO(wick_profile) struct wick_profile *copy = reencoded(profile, WICK_GZIP);
-	for (int kind = WICK_FRAME_NATIVE; kind <= WICK_FRAME_RUNTIME; kind++)
+	for (int kind = WICK_FRAME_NATIVE; kind <= WICK_FRAME_GO; kind++)
 		assert_int_equal(wick_location_kind(copy, kind + 1), kind);
 	assert_string_equal(wick_text(copy, copy->mappings.items[1].file), "/app");
 	assert_int_equal(wick_profile_merge(&copy, profile, 0, NULL), 0);

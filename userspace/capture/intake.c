@@ -99,7 +99,8 @@ static void walk_cold_stack(struct intake *intake, struct finished_sample *sampl
 	const struct foreign_code foreign = { step_hosted, sample };
 	copy_walked_frames(&intake->stack, &sample->raw);
 	unwinder_finish(intake->unwinder, sample->context.process, &sample->raw.cold->state,
-			sample->raw.stack_pieces, sample->hosted ? &foreign : NULL, &intake->stack);
+			sample->raw.stack_pieces, &sample->context.notes,
+			sample->hosted ? &foreign : NULL, &intake->stack);
 }
 
 static void finish_cold_stack(struct intake *intake, struct finished_sample *sample)

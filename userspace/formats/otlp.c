@@ -343,6 +343,8 @@ static const char *frame_type(const struct wick_profile *profile, wick_id locati
 	for (size_t i = 0; kind == WICK_FRAME_RUNTIME && i < ARRAY_LEN(languages); i++)
 		if (!strcmp(profile_text(profile, file), languages[i][0]))
 			return languages[i][1];
+	if (kind == WICK_FRAME_GO)
+		return "go";
 	return kind == WICK_FRAME_NATIVE ? "native" : kind == WICK_FRAME_KERNEL ? "kernel" : NULL;
 }
 

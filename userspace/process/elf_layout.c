@@ -111,16 +111,17 @@ int elf_layout_read_any(int fd, struct elf_layout *out)
 	return read_layout(fd, true, out);
 }
 
-struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf)
+void elf_sections_find(int fd, const struct elf_layout *elf, const char *const *wanted,
+		       size_t count, struct elf_extent *found)
 {
-	struct elf_sections found = { 0 };
+	memset(found, 0, count * sizeof(*found));
 	AUTO(heap) Elf64_Shdr *headers = read_sections(fd, elf);
 	if (!headers)
-		return found;
+		return;
 	char names[MAX_NAMES_SIZE + 1];
 	size_t names_size = MIN(headers[elf->section_names].sh_size, MAX_NAMES_SIZE);
 	if (file_read_at(fd, names, names_size, headers[elf->section_names].sh_offset) < 0)
-		return found;
+		return;
 	names[names_size] = '\0';
 
 	for (const Elf64_Shdr *header = headers; header < headers + elf->section_count; header++) {
@@ -129,14 +130,19 @@ struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf)
 		if (header->sh_type == SHT_NOBITS || header->sh_flags & SHF_COMPRESSED ||
 		    (extent.offset | extent.size) >> 56)
 			continue;
-		if (!strcmp(name, ".eh_frame"))
-			found.eh_frame = extent;
-		else if (!strcmp(name, ".debug_frame"))
-			found.debug_frame = extent;
-		else if (!strcmp(name, ".go.buildinfo") || !strcmp(name, ".gopclntab"))
-			found.is_go = true;
+		for (size_t i = 0; i < count; i++)
+			if (!strcmp(name, wanted[i]))
+				found[i] = extent;
 	}
-	return found;
+}
+
+struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf)
+{
+	static const char *const names[] = { ".eh_frame", ".debug_frame", ".go.buildinfo",
+					     ".gopclntab" };
+	struct elf_extent found[ARRAY_LEN(names)];
+	elf_sections_find(fd, elf, names, ARRAY_LEN(names), found);
+	return (struct elf_sections){ found[0], found[1], found[2].size || found[3].size };
 }
 
 const struct elf_segment *elf_code_segment(const struct elf_layout *elf, uint64_t offset,

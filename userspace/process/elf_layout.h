@@ -41,6 +41,9 @@ struct elf_sections {
 int elf_layout_read(int fd, struct elf_layout *out);
 /** The same for any machine's file. */
 int elf_layout_read_any(int fd, struct elf_layout *out);
+/** Set `found` to the sections with the `wanted` names, each as in struct elf_sections. */
+void elf_sections_find(int fd, const struct elf_layout *elf, const char *const *wanted,
+		       size_t count, struct elf_extent *found);
 struct elf_sections elf_sections_read(int fd, const struct elf_layout *elf);
 /** The code segment that a mapping of `size` bytes from file offset `offset` shows, or NULL. */
 const struct elf_segment *elf_code_segment(const struct elf_layout *elf, uint64_t offset,

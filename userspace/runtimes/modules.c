@@ -1,8 +1,9 @@
+#include "userspace/runtimes/go/go.h"
 #include "userspace/runtimes/runtimes.h"
 #include "userspace/runtimes/trace/trace.h"
 
 const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
-	[RUNTIME_GO] = NULL,
+	[RUNTIME_GO] = &go_runtime,
 
 	[RUNTIME_PYTHON] = NULL,
 

@@ -50,6 +50,7 @@ void binary_view_drop(struct binary_view *view)
 	vec_free(&view->fde.bytes);
 	vec_free(&view->cie.bytes);
 	vec_free(&view->code.bytes);
+	pager_drop(&view->pager);
 }
 
 /* @return the entry's size, or 0. */

@@ -4,6 +4,7 @@
  */
 #pragma once
 #include "base/vec.h"
+#include "symbolizer/region.h"
 #include "userspace/process/elf_layout.h"
 #include "userspace/unwind/cfi.h"
 
@@ -20,6 +21,10 @@ struct binary_view {
 	uint32_t binary_id;
 	const struct elf_layout *elf;
 	struct read_cache table, fde, cie, code;
+	/* For Go's tables, with the file that it last served. */
+	struct pager pager;
+	uint32_t paged_id;
+	int paged_fd;
 };
 
 /** `size` bytes at `offset`, valid until the next read through `cache`; or a failed reader. */

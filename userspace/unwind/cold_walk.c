@@ -208,7 +208,8 @@ static enum stack_end walk_frames(struct walk *walk, struct user_stack *stack)
 
 void unwinder_finish(struct unwinder *unwinder, struct process *process,
 		     const struct unwind_state *state, struct reader stack_pieces,
-		     const struct foreign_code *foreign, struct user_stack *stack)
+		     const struct notes *notes, const struct foreign_code *foreign,
+		     struct user_stack *stack)
 {
 	struct walk walk;
 	walk.unwinder = unwinder;
@@ -216,6 +217,7 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
 	walk.foreign = foreign;
 	walk.notes_wants = unwinder_note_cold(unwinder, process);
 	stack_memory_init(&walk.memory, stack_pieces);
+	stack_memory_add_notes(&walk.memory, notes);
 	size_t walked = stack->count;
 	walk.follows_registers = false;
 	do {

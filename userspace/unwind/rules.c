@@ -6,7 +6,7 @@ enum {
 	MAX_INFERRED = 4096
 };
 
-static const struct rule full_cfi = { .kind = RULE_FULL_CFI };
+static const struct rule full_cfi = { .kind = RULE_FULL_CFI }, no_cfi = { .kind = RULE_NO_CFI };
 
 static bool set_base(struct rule *rule, uint64_t dwarf_reg, int64_t offset)
 {
@@ -122,13 +122,6 @@ static struct rule rule_of_row(struct binary_view *view, const struct cfi_cursor
 	return fits && (rule.ra_slot || is_in_link_register) ? rule : full_cfi;
 }
 
-/* Go keeps frame pointers, and its first frame has a null one. */
-static struct rule rule_of_gap(const struct binary_rules *rules)
-{
-	return rules->cfi.is_go ? (struct rule){ .kind = RULE_FRAME_POINTER, .operand = true }
-				: (struct rule){ .kind = RULE_NO_CFI };
-}
-
 bool rules_seek_row(struct binary_rules *rules, struct binary_view *view, uint64_t vaddr,
 		    struct cfi_cursor *cursor)
 {
@@ -184,8 +177,13 @@ struct rule rules_around(struct binary_rules *rules, struct binary_view *view, u
 		*range = (struct code_range){ cursor.start, cursor.end };
 		return rule_of_row(view, &cursor);
 	}
-	return rules->cfi.is_go ? rule_of_gap(rules)
-				: infer_and_keep(rules, view, vaddr, interrupted);
+	struct rule rule = no_cfi;
+	if (rules->cfi.is_go) {
+		struct go_cursor go;
+		go_cursor_start(&go, &rules->go, view);
+		rule = go_cursor_rule(&go, vaddr, &(uint64_t){ vaddr + 1 });
+	}
+	return rule.kind == RULE_NO_CFI ? infer_and_keep(rules, view, vaddr, interrupted) : rule;
 }
 
 /* `out` has room for a rule at every byte. */
@@ -208,12 +206,27 @@ static void append_gap(const struct binary_rules *rules, uint64_t start, uint64_
 	     i < rules->inferred.count && rules->inferred.items[i].vaddr < end; i++) {
 		const struct inferred_rule *known = &rules->inferred.items[i];
 		if (start < known->vaddr)
-			append(out, start, rule_of_gap(rules));
+			append(out, start, no_cfi);
 		append(out, known->vaddr, known->rule);
 		start = known->vaddr + 1;
 	}
 	if (start < end)
-		append(out, start, rule_of_gap(rules));
+		append(out, start, no_cfi);
+}
+
+static void append_go(struct binary_rules *rules, struct binary_view *view, uint64_t start,
+		      uint64_t end, cell_list *out)
+{
+	struct go_cursor cursor;
+	go_cursor_start(&cursor, &rules->go, view);
+	for (uint64_t next; start < end; start = next) {
+		next = end;
+		struct rule rule = go_cursor_rule(&cursor, start, &next);
+		if (rule.kind == RULE_NO_CFI)
+			append_gap(rules, start, next, out);
+		else
+			append(out, start, rule);
+	}
 }
 
 int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t elf_page,
@@ -233,7 +246,10 @@ int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t
 				at = MAX(at, cursor.end);
 			}
 		}
-		append_gap(rules, at, MIN(fde.end, end), out);
+		if (rules->cfi.is_go)
+			append_go(rules, view, at, MIN(fde.end, end), out);
+		else
+			append_gap(rules, at, MIN(fde.end, end), out);
 	}
 	return 0;
 }

@@ -1,11 +1,12 @@
 /** @file Turn a binary's CFI, or its instructions where it has none, into rules. */
 #pragma once
 #include "abi/cells.h"
-#include "userspace/unwind/cfi_source.h"
+#include "userspace/unwind/go_rules.h"
 
 /** What is known about unwinding one binary. All zeros before its first use. */
 struct binary_rules {
 	struct cfi_source cfi;
+	struct go_rules go;
 	VEC(struct inferred_rule {
 		uint64_t vaddr;
 		struct rule rule;

@@ -3,12 +3,13 @@
 #include "abi/records.h"
 #include "abi/step.h"
 #include "base/reader.h"
+#include "userspace/process/notes.h"
 
 struct stack_memory {
 	struct stack_view {
 		uint64_t address, size;
 		const uint8_t *bytes;
-	} pieces[MAX_STACK_PIECES];
+	} pieces[MAX_STACK_PIECES + MAX_STACK_NOTES];
 	size_t count, last_used;
 };
 
@@ -21,6 +22,19 @@ static inline void stack_memory_init(struct stack_memory *memory, struct reader 
 		if (bytes && piece.size >= 8)
 			memory->pieces[memory->count++] =
 				(struct stack_view){ piece.address, piece.size, bytes };
+	}
+}
+
+/** Add the further stacks that came as notes. */
+static inline void stack_memory_add_notes(struct stack_memory *memory, const struct notes *notes)
+{
+	notes_each(note, notes) {
+		const struct stack_note *piece = (const void *)note;
+		if (note->kind == NOTE_STACK && note->size > sizeof(*piece) &&
+		    memory->count < ARRAY_LEN(memory->pieces))
+			memory->pieces[memory->count++] =
+				(struct stack_view){ piece->address, note->size - sizeof(*piece),
+						     piece->bytes };
 	}
 }
 

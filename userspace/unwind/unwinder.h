@@ -1,6 +1,7 @@
 /** @file Finish the stacks that BPF could not, and give BPF what it lacked. */
 #pragma once
 #include "base/reader.h"
+#include "userspace/process/notes.h"
 #include "userspace/process/processes.h"
 #include "userspace/unwind/tables.h"
 
@@ -35,7 +36,8 @@ void unwinder_free(struct unwinder *unwinder);
 /** Append the frames from `state` on, and set the stack's end. `foreign` may be NULL. */
 void unwinder_finish(struct unwinder *unwinder, struct process *process,
 		     const struct unwind_state *state, struct reader stack_pieces,
-		     const struct foreign_code *foreign, struct user_stack *stack);
+		     const struct notes *notes, const struct foreign_code *foreign,
+		     struct user_stack *stack);
 /** Tell the unwinder of a sample that BPF finished, so that it keeps the process's spans current.
  */
 void unwinder_note_hot(struct unwinder *unwinder, struct process *process);
