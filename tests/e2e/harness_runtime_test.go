@@ -62,9 +62,12 @@ func (f sourceFrame) String() string {
 	return fmt.Sprintf("%s %s:%d", f.function, filepath.Base(f.file), f.line)
 }
 
-// languageOf is the LANGUAGE of a mapping named "[runtime:LANGUAGE]", or "".
+// languageOf is the LANGUAGE of a mapping named "[runtime:LANGUAGE]", "go" for Go source, or "".
 func languageOf(location *profile.Location) string {
 	const prefix = "[runtime:"
+	if len(location.Line) > 0 && strings.HasSuffix(location.Line[0].Function.Filename, ".go") {
+		return "go"
+	}
 	if location.Mapping == nil || !strings.HasPrefix(location.Mapping.File, prefix) {
 		return ""
 	}

@@ -55,3 +55,9 @@ $(call add_workload,signals-signed,signals.c signals.S,-mbranch-protection=stand
 endif
 
 include tests/workloads/traces/rules.mk
+
+# The distribution's Go, if it is installed.
+WORKLOAD_GO ?= $(lastword go $(sort $(wildcard /usr/lib/go-1*/bin/go)))
+workloads: $(WORKLOAD_DIR)/go-library
+$(WORKLOAD_DIR)/go-library: $(wildcard tests/workloads/go/*.* tests/workloads/go/host/*)
+	CC='$(CC)' GOARCH=$(DEBIAN_ARCH) tests/workloads/go/build.sh $(WORKLOAD_GO) $(@D)
