@@ -37,6 +37,7 @@ struct super_block {
 
 struct inode {
 	unsigned long i_ino;
+	int64_t i_size;
 	uint32_t i_generation;
 	struct super_block *i_sb;
 	void *i_private;
@@ -55,7 +56,7 @@ struct files_struct {
 };
 
 struct mm_struct {
-	unsigned long end_code, start_stack;
+	unsigned long end_code, start_stack, exec_vm;
 	struct file *exe_file;
 };
 

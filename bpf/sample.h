@@ -42,6 +42,8 @@ VERIFIED_ONCE int read_user_context(void)
 		return END_BAD_FRAME;
 	enum stack_end end =
 		read_task_context(current_task(), &scratch->sample, &scratch->cold.state);
+	if (end == END_NONE)
+		scratch->spans = locate_table(scratch->sample.space_key);
 	if (end == END_32_BIT)
 		push_user_frame(scratch, scratch->cold.state.pc);
 	return end;

@@ -15,6 +15,9 @@ enum {
 	/** Of a coroutine's stack, whose top is unknown, and of one left by a signal handler. */
 	BLIND_COPY = 48 << 10,
 	SIGHTINGS = 4096,
+	/** A young process is seen anew when its code has grown by a step. */
+	CODE_STEP_PAGES = 128,
+	MAX_CODE_STEPS = 32,
 	/** About 17 s, which is sooner than user space closes a file that it has stopped using. */
 	SIGHTING_EPOCH_SHIFT = 34,
 };
@@ -88,6 +91,12 @@ VERIFIED_ONCE int note_sighting(void)
 			key = abi_mix(key, BPF_CORE_READ(mounts, ns.ns_id));
 		else if (bpf_core_field_exists(mounts->seq))
 			key = abi_mix(key, BPF_CORE_READ(mounts, seq));
+	}
+	/* The first sample often comes before the loader has mapped the program's runtime. */
+	if (scratch->sample.time_ns - BPF_CORE_READ(task, group_leader, start_time) <
+	    YOUNG_PROCESS_NS) {
+		uint64_t steps = BPF_CORE_READ(task, mm, exec_vm) / CODE_STEP_PAGES;
+		key = abi_mix(key, steps < MAX_CODE_STEPS ? steps : MAX_CODE_STEPS);
 	}
 	uint32_t *seen = &sightings[key % SIGHTINGS];
 	if (*seen != key >> 32) {

@@ -1,5 +1,6 @@
 /** @file The sampler's settings and maps. User space sizes the maps before it loads them. */
 #pragma once
+#include "abi/glue.h"
 #include "abi/targets.h"
 #include "bpf/kernel.h"
 
@@ -65,6 +66,7 @@ struct scratch {
 	struct cold_context cold;
 	uint64_t spans; /* position of the address space's table */
 	union cell found;
+	struct glue_filter glue;
 	struct stack_range {
 		uint64_t start, end;
 	} to_copy[2];

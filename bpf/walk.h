@@ -80,6 +80,12 @@ ABI_INLINE void push_user_frame(struct scratch *scratch, uint64_t address)
 		scratch->frames[at] = address;
 }
 
+VERIFIED_ONCE int is_dropped_glue(uint64_t address)
+{
+	struct scratch *scratch = scratch_get();
+	return scratch && glue_filter_drops(&scratch->glue, address);
+}
+
 VERIFIED_ONCE int walk_frame(void)
 {
 	struct scratch *scratch = scratch_get();
@@ -102,14 +108,18 @@ VERIFIED_ONCE int walk_frame(void)
 	}
 
 	enum stack_end end = unwind_step(state, rule, &scratch->stack, settings.code_mask);
-	if (end != END_COLD)
-		push_user_frame(scratch, address);
-	return end;
+	if (end == END_COLD || (scratch->glue.loops && is_dropped_glue(address)))
+		return end;
+	push_user_frame(scratch, address);
+	return end == END_NONE && scratch->sample.user_frames == MAX_USER_FRAMES ? END_TOO_DEEP
+										 : end;
 }
 
 /* Two short loops verify 16 times faster than one long one, and need no bpf_loop(). */
 enum {
-	FRAMES_PER_BATCH = 32
+	FRAMES_PER_BATCH = 64,
+	/** With the glue that is dropped. */
+	MAX_WALKED_FRAMES = 4 * MAX_USER_FRAMES,
 };
 
 VERIFIED_ONCE int walk_batch(void)
@@ -121,13 +131,12 @@ VERIFIED_ONCE int walk_batch(void)
 	return end;
 }
 
-/** Walk from `cold.state`, appending to the sample. @return an enum stack_end. */
+/** Walk from `cold.state` by `spans`, appending to the sample. @return an enum stack_end. */
 VERIFIED_ONCE int walk_user_stack(void)
 {
 	struct scratch *scratch = scratch_get();
 	if (!scratch)
 		return END_BAD_FRAME;
-	scratch->spans = locate_table(scratch->sample.space_key);
 	const union cell *spans = tables_cell(NULL, scratch->spans);
 	if (!scratch->spans || !spans)
 		return END_COLD;
@@ -135,7 +144,7 @@ VERIFIED_ONCE int walk_user_stack(void)
 	scratch->stack.size = 0;
 
 #pragma nounroll
-	for (int i = 0; i < MAX_USER_FRAMES / FRAMES_PER_BATCH; i++) {
+	for (int i = 0; i < MAX_WALKED_FRAMES / FRAMES_PER_BATCH; i++) {
 		int end = walk_batch();
 		if (end != END_NONE)
 			return end;

@@ -17,6 +17,26 @@ ABI_INLINE uint32_t briefed_kinds(uint64_t subject)
 	return briefing_filter[subject % BRIEFING_FILTER_SLOTS];
 }
 
+volatile uint32_t receipts[RECEIPT_SLOTS];
+
+/** Whether user space has said that it keeps what was sent to it under this hash. */
+ABI_INLINE bool has_receipt(uint64_t id)
+{
+	return receipts[id % RECEIPT_SLOTS] == receipt_of(id) ||
+	       receipts[(id ^ 1) % RECEIPT_SLOTS] == receipt_of(id);
+}
+
+/** Tells the current process's program from others. It is the same in all containers of an image.
+ */
+VERIFIED_ONCE uint64_t find_program_key(void)
+{
+	struct task_struct *task = current_task();
+	struct mm_struct *mm = BPF_CORE_READ(task, mm);
+	struct inode *program = BPF_CORE_READ(mm, exe_file, f_inode);
+	uint64_t key = abi_mix(BPF_CORE_READ(program, i_ino), BPF_CORE_READ(program, i_size) << 32);
+	return abi_mix(key, BPF_CORE_READ(mm, end_code) % CODE_PAGE_SIZE) & ~KEY_ADDRESS_SPACE;
+}
+
 /** @return the runtime's own structure, or NULL. */
 ABI_INLINE const void *briefing_of(uint64_t subject, enum runtime_kind kind)
 {

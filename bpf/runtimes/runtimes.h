@@ -2,6 +2,7 @@
 #pragma once
 #include "bpf/runtimes/briefings.h"
 #include "bpf/runtimes/go.h"
+#include "bpf/runtimes/python.h"
 #include "bpf/runtimes/trace.h"
 
 /** Runs before the native walk, with the user registers in `cold.state`. */
@@ -13,6 +14,11 @@ VERIFIED_ONCE int note_runtimes(void)
 	uint32_t kinds = briefed_kinds(scratch->sample.space_key);
 	if (kinds & 1 << RUNTIME_GO)
 		note_go(scratch->sample.space_key);
+	/* A process without spans may be one that user space has not met yet. */
+	uint64_t program_key = scratch->cold.program_key = scratch->spans ? 0 : find_program_key();
+	scratch->glue.loops = 0;
+	if ((kinds | (program_key ? briefed_kinds(program_key) : 0)) & 1 << RUNTIME_PYTHON)
+		note_python(scratch->sample.space_key, program_key);
 
 	if (settings.reads_traces)
 		note_trace(kinds);

@@ -58,12 +58,22 @@ enum runtime_kind {
 enum {
 	MAX_BRIEFINGS = 2048,
 	BRIEFING_FILTER_SLOTS = 4096,
+	RECEIPT_SLOTS = 16384,
+	/* BPF's table of memos grows with the unwind tables. */
+	CELLS_PER_MEMO_PAIR = 64,
+	MEMO_PAIR_SIZE = 64,
 };
 
 /** What one runtime's BPF code needs to know about a process, laid out as that runtime likes. */
 struct briefing {
 	uint64_t words[24];
 };
+
+/** A receipt for `id` is this, in its slot or in that slot ^ 1. */
+ABI_INLINE uint32_t receipt_of(uint64_t id)
+{
+	return id >> 32 | 1;
+}
 
 /** `subject` is a space key, or the key of a program. */
 ABI_INLINE uint64_t briefing_key(uint64_t subject, enum runtime_kind kind)

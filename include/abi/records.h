@@ -9,6 +9,7 @@ enum {
 	STACK_PIECE_SIZE = 4096,
 	MAX_STACK_COPY = 256 << 10,
 	MAX_STACK_PIECES = 62,
+	YOUNG_PROCESS_NS = 1000000000,
 	KERNEL_NAME_SIZE = 640, /* symbol, offset, size and module */
 };
 
@@ -73,6 +74,7 @@ _Static_assert(sizeof(struct sample_record) == 80, "no hidden padding");
 /** Followed by `pieces_size` bytes of stack pieces. */
 struct cold_context {
 	struct unwind_state state; /* of the first frame that is not in the record */
+	uint64_t program_key;	   /* 0 once the process has spans */
 	uint32_t mount_namespace;
 	uint32_t pieces_size;
 };

@@ -126,6 +126,9 @@ func at(t testing.TB, path, function, marker string) string {
 	return regexp.QuoteMeta(function+" "+filepath.Base(path)) + ":(?:" + strings.Join(lines, "|") + ")"
 }
 
+// anyNative is like "..." in a source chain, for frames that are no runtime's.
+const anyNative = "<native>"
+
 // hasSourceChain accepts a stack that is the whole of one of the chains, where a runtime's frames
 // read as sourceFrame prints them. Begin and end a chain with "..." to allow other frames there.
 func hasSourceChain(chains ...string) func(sample) bool {
@@ -135,6 +138,8 @@ func hasSourceChain(chains ...string) func(sample) bool {
 		for _, frame := range strings.Split(chain, ";") {
 			if frame == "..." {
 				pattern += "(?:[^;]+;)*"
+			} else if frame == anyNative {
+				pattern += `(?:(?:[^;:]|::|: )+;)*` // none has ":LINE"
 			} else {
 				pattern += "(?:" + strings.ReplaceAll(frame, ".*", "[^;]*") + ");"
 			}

@@ -61,3 +61,9 @@ WORKLOAD_GO ?= $(lastword go $(sort $(wildcard /usr/lib/go-1*/bin/go)))
 workloads: $(WORKLOAD_DIR)/go-library
 $(WORKLOAD_DIR)/go-library: $(wildcard tests/workloads/go/*.* tests/workloads/go/host/*)
 	CC='$(CC)' GOARCH=$(DEBIAN_ARCH) tests/workloads/go/build.sh $(WORKLOAD_GO) $(@D)
+
+$(call add_workload,python/library.so,python/library.c,-shared -fPIC)
+$(call add_workload,python/embedder,python/embedder.c,-ldl)
+workloads: $(WORKLOAD_DIR)/python/chains.py
+$(WORKLOAD_DIR)/python/%.py: tests/workloads/python/%.py
+	install -D -m 644 $< $@

@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include "abi/notes.h"
 #include "abi/targets.h"
 #include "userspace/capture/sources/sources.h"
 #include "userspace/unwind/tables.h"
@@ -66,7 +67,8 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		howmany(cpus, CPUS_PER_RING) * (budget.ring + sizeof(struct ring_targets)) +
 		cpus * (budget.side_band + PER_CPU_BYTES) +
 		budget.table_cells *
-			(sizeof(union cell) + sizeof(struct bucket) / CELLS_PER_BUCKET);
+			(sizeof(union cell) + sizeof(struct bucket) / CELLS_PER_BUCKET +
+			 MEMO_PAIR_SIZE / CELLS_PER_MEMO_PAIR);
 	size_t spoken_for = PROGRAM_BYTES + budget.in_kernel + budget.processes + budget.rules +
 			    budget.labels + budget.runtimes + budget.curl + 2 * budget.window;
 	if (config->memory_bytes)

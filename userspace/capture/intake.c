@@ -20,7 +20,8 @@ int intake_init(struct intake *intake, struct programs *programs, const struct b
 	intake->budget = *budget;
 	intake->runtimes = (struct runtimes){
 		.processes = &sources->processes,
-		.briefings = { programs->briefings_fd, programs->briefing_filter },
+		.briefings = { programs->briefings_fd, programs->briefing_filter,
+			       programs->receipts },
 		.keeps_glue = config->keeps_runtime_glue,
 		.byte_limit = budget->runtimes,
 		.open_limit = budget->descriptors / 16,
@@ -111,7 +112,12 @@ static void finish_cold_stack(struct intake *intake, struct finished_sample *sam
 	if (record->flags & SAMPLE_FIRST_SIGHT)
 		processes_secure_files(&intake->sources.processes, process);
 	walk_cold_stack(intake, sample);
-	if (runtimes_discover(&intake->runtimes, &sample->context, stack)) {
+	bool is_new = runtimes_discover(&intake->runtimes, &sample->context, stack);
+	/* It may be in the loader still, and gone by the next drain. */
+	if (record->flags & SAMPLE_FIRST_SIGHT &&
+	    (int64_t)record->time_ns - process->started_ns < YOUNG_PROCESS_NS)
+		is_new |= runtimes_scan(&intake->runtimes, &sample->context);
+	if (is_new) {
 		sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
 		walk_cold_stack(intake, sample);
 	}
@@ -127,8 +133,10 @@ static void finish_stack(struct intake *intake, struct finished_sample *sample)
 	const struct raw_sample *raw = &sample->raw;
 	const struct sample_record *record = raw->record;
 	struct user_stack *stack = &intake->stack;
-	if (raw->cold)
+	if (raw->cold) {
 		sample->context.process->witness.mount_namespace = raw->cold->mount_namespace;
+		sample->context.program_key = raw->cold->program_key;
+	}
 	sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
 	sample->user = (struct user_frames){ raw->user_frames, record->user_frames, record->end };
 	if (raw->cold) {
@@ -136,6 +144,10 @@ static void finish_stack(struct intake *intake, struct finished_sample *sample)
 		sample->user = (struct user_frames){ stack->frames, stack->count, stack->end };
 	}
 	cut_stale_frames(sample->context.process, record, &sample->user);
+	/* BPF knew the program, and the stack was cut short of the runtime's binary. */
+	if (!sample->hosted && sample->user.end >= END_FIRST_CUT && sample->context.notes.size &&
+	    runtimes_scan(&intake->runtimes, &sample->context))
+		sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
 	if (!sample->hosted)
 		return;
 	if (!raw->cold)

@@ -9,6 +9,7 @@
 #include <sys/mman.h>
 #include <sys/vfs.h>
 
+#include "abi/notes.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -58,6 +59,8 @@ static int configure(struct sampler_bpf *skeleton, const struct capture_config *
 	};
 	bpf_map__set_max_entries(skeleton->maps.cells, programs->tables.cell_count);
 	bpf_map__set_max_entries(skeleton->maps.buckets, programs->tables.bucket_count);
+	bpf_map__set_max_entries(skeleton->maps.memos,
+				 programs->tables.cell_count / CELLS_PER_MEMO_PAIR);
 	bpf_map__set_max_entries(skeleton->maps.counters, programs->cpu_count);
 	bpf_map__set_max_entries(skeleton->maps.target_pids, programs->pid_words);
 	bpf_map__set_max_entries(skeleton->maps.first_ring, programs->ring_size);
@@ -232,6 +235,7 @@ int programs_load(struct programs *programs, const struct capture_config *config
 	programs->tables.oldest = &skeleton->bss->oldest_position;
 	programs->briefings_fd = bpf_map__fd(skeleton->maps.briefings);
 	programs->briefing_filter = skeleton->bss->briefing_filter;
+	programs->receipts = skeleton->bss->receipts;
 	programs->targets.control = &skeleton->bss->targeting;
 	if (!(programs->tables.cells = share_array(skeleton->maps.cells)) ||
 	    !(programs->tables.buckets = share_array(skeleton->maps.buckets)) ||

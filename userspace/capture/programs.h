@@ -12,6 +12,7 @@ struct programs {
 	struct shared_targets targets;
 	int briefings_fd;
 	volatile uint8_t *briefing_filter;
+	volatile uint32_t *receipts;
 	volatile struct cpu_counters *counters; /* one for each possible CPU */
 	uint64_t *target_pids;
 	size_t cpu_count, pid_words, ring_size, ring_count;

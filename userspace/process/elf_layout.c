@@ -175,6 +175,20 @@ const struct elf_segment *elf_segment_at(const struct elf_layout *elf, uint64_t 
 	return NULL;
 }
 
+struct elf_extent elf_code_extent(const struct elf_layout *elf)
+{
+	uint64_t start = UINT64_MAX, end = 0;
+	for (size_t i = 0; i < elf->segment_count; i++) {
+		const struct elf_segment *segment = &elf->segments[i];
+		if (segment->is_code) {
+			start = MIN(start, segment->extent.vaddr);
+			end = MAX(end, segment->extent.vaddr + segment->extent.size);
+		}
+	}
+	start = MIN(start, end);
+	return (struct elf_extent){ .vaddr = start, .size = end - start };
+}
+
 struct elf_extent elf_extent_from(const struct elf_layout *elf, uint64_t vaddr)
 {
 	for (size_t i = 0; i < elf->segment_count; i++) {

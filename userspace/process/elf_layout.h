@@ -50,5 +50,7 @@ const struct elf_segment *elf_code_segment(const struct elf_layout *elf, uint64_
 					   uint64_t size);
 /** The segment that holds `vaddr` once it is loaded, or NULL. */
 const struct elf_segment *elf_segment_at(const struct elf_layout *elf, uint64_t vaddr);
+/** From the first address of any code segment to the last, without an offset. */
+struct elf_extent elf_code_extent(const struct elf_layout *elf);
 /** From `vaddr` to the end of its segment; of size 0 outside every segment. */
 struct elf_extent elf_extent_from(const struct elf_layout *elf, uint64_t vaddr);

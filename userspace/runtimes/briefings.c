@@ -42,6 +42,24 @@ void briefings_remove(struct briefings *briefings, uint64_t subject, enum runtim
 	bpf_map_delete_elem(briefings->map_fd, &key);
 }
 
+void briefings_give_receipt(struct briefings *briefings, uint64_t id)
+{
+	volatile uint32_t *slots = briefings->receipts;
+	size_t first = id % RECEIPT_SLOTS, second = first ^ 1;
+	if (!slots || slots[first] == receipt_of(id) || slots[second] == receipt_of(id))
+		return;
+	if (slots[first])
+		slots[second] = slots[first];
+	slots[first] = receipt_of(id);
+}
+
+void briefings_void_receipt(struct briefings *briefings, uint64_t id)
+{
+	for (uint64_t way = 0; briefings->receipts && way < 2; way++)
+		if (briefings->receipts[(id ^ way) % RECEIPT_SLOTS] == receipt_of(id))
+			briefings->receipts[(id ^ way) % RECEIPT_SLOTS] = 0;
+}
+
 void briefings_drop(struct briefings *briefings)
 {
 	vec_free(&briefings->given);

@@ -4,8 +4,9 @@
 #include "base/vec.h"
 
 struct briefings {
-	int map_fd;		  /* borrowed */
-	volatile uint8_t *filter; /* borrowed; NULL without BPF */
+	int map_fd;		     /* borrowed */
+	volatile uint8_t *filter;    /* borrowed; NULL without BPF */
+	volatile uint32_t *receipts; /* the same */
 	VEC(struct briefed {
 		uint64_t subject;
 		enum runtime_kind kind;
@@ -18,4 +19,7 @@ struct briefings {
 bool briefings_put(struct briefings *briefings, uint64_t subject, enum runtime_kind kind,
 		   const void *data, size_t size);
 void briefings_remove(struct briefings *briefings, uint64_t subject, enum runtime_kind kind);
+/** Tell BPF that it need not send again what it sent under the hash `id`. It may still do so. */
+void briefings_give_receipt(struct briefings *briefings, uint64_t id);
+void briefings_void_receipt(struct briefings *briefings, uint64_t id);
 void briefings_drop(struct briefings *briefings);

@@ -1,11 +1,12 @@
 #include "userspace/runtimes/go/go.h"
+#include "userspace/runtimes/python/python.h"
 #include "userspace/runtimes/runtimes.h"
 #include "userspace/runtimes/trace/trace.h"
 
 const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 	[RUNTIME_GO] = &go_runtime,
 
-	[RUNTIME_PYTHON] = NULL,
+	[RUNTIME_PYTHON] = &python_runtime,
 
 	[RUNTIME_HOTSPOT] = NULL,
 

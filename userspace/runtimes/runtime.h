@@ -20,11 +20,13 @@
 struct attachment {
 	const struct runtime_ops *ops;
 	void *known;	    /* what recognise() returned; NULL for RUNTIME_JIT */
+	void *shared;	    /* see `shared_size` */
 	uint32_t binary_id; /* of the binary that it recognised */
 	uint64_t bias;	    /* that binary's addresses minus its link-time ones */
 	uint64_t space_key;
 	struct target_memory *memory;
 	struct briefings *briefings; /* the one for `space_key` is removed with the attachment */
+	bool keeps_glue;
 	/** Or NULL. Why this process gets only native frames; its samples carry it as a label. */
 	const char *problem;
 };
@@ -42,6 +44,7 @@ struct runtime_sample {
 	struct processes *processes;
 	struct process *process;
 	struct frame_sink *sink;
+	uint64_t program_key; /* a subject for briefings; 0 unless the process is new to BPF */
 };
 
 /** Only `size` is required. */
@@ -74,6 +77,12 @@ struct runtime_ops {
 	size_t (*bytes)(const struct attachment *attachment);
 	/** Empty the caches: to stay within the budget, and last of all before it is freed. */
 	void (*empty)(struct attachment *attachment);
+
+	/** Of what all its processes share, which starts as zeros. It needs both operations. */
+	size_t shared_size;
+	/** Called after each drain. @return the size of its caches. */
+	size_t (*trim_shared)(void *shared, size_t byte_limit, struct briefings *briefings);
+	void (*drop_shared)(void *shared);
 };
 
 struct source_frame {

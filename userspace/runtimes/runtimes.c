@@ -89,10 +89,15 @@ static bool attach(struct runtimes *runtimes, struct runtime_sample *sample, enu
 		if (!(entry = map_get_pointer(&runtimes->by_binary, key)))
 			return false;
 	}
+	void **shared = &runtimes->shared[kind];
+	if (ops->shared_size && !*shared && !(*shared = calloc(1, ops->shared_size)))
+		return false;
 	struct attachment *attachment = hosted->attachments[kind] = calloc(1, ops->size);
 	if (!attachment)
 		return false;
 	*attachment = (struct attachment){ .ops = ops,
+					   .shared = *shared,
+					   .keeps_glue = runtimes->keeps_glue,
 					   .space_key = sample->record->space_key,
 					   .memory = &hosted->memory,
 					   .briefings = &runtimes->briefings };
@@ -233,9 +238,13 @@ void runtimes_expire(struct runtimes *runtimes)
 {
 	map_sweep(&runtimes->by_space, hosted_expire, runtimes);
 	map_sweep(&runtimes->by_binary, known_expire, runtimes);
+	size_t room = runtimes->byte_limit;
+	for (enum runtime_kind kind = 0; kind < RUNTIME_COUNT; kind++)
+		if (runtimes->shared[kind])
+			room -= runtime_modules[kind]->trim_shared(runtimes->shared[kind], room / 2,
+								   &runtimes->briefings);
 	/* The largest go first, so one process cannot crowd the others out. */
-	for (size_t most = runtimes->byte_limit;
-	     empty_above(runtimes, most) > runtimes->byte_limit && most;)
+	for (size_t most = room; empty_above(runtimes, most) > room && most;)
 		most /= 2;
 	size_t open_count = 0;
 	map_each(slot, &runtimes->by_space) {
@@ -255,6 +264,11 @@ void runtimes_drop(struct runtimes *runtimes)
 		struct known_runtime *entry = slot->pointer;
 		forget(runtimes, entry->kind, entry->known);
 		free(entry);
+	}
+	for (enum runtime_kind kind = 0; kind < RUNTIME_COUNT; kind++) {
+		if (runtimes->shared[kind])
+			runtime_modules[kind]->drop_shared(runtimes->shared[kind]);
+		free(runtimes->shared[kind]);
 	}
 	map_drop(&runtimes->by_space);
 	map_drop(&runtimes->by_binary);

@@ -15,6 +15,7 @@ struct runtimes {
 	struct briefings briefings;
 	struct map by_space;  /* space key to struct hosted */
 	struct map by_binary; /* binary id and kind to what recognise() returned */
+	void *shared[RUNTIME_COUNT];
 	bool keeps_glue;
 	size_t byte_limit, open_limit;
 };
