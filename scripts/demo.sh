@@ -16,4 +16,6 @@ status=0
 build/wick record -d 5s -o build/demo.pb.gz || status=$?
 kill "$workload"
 [ "$status" = 0 ] || exit "$status"
-echo "To see more: build/wick report build/demo.pb.gz"
+build/wick report --group-by comm -o build/demo.html build/demo.pb.gz
+echo "To see more: build/wick report build/demo.pb.gz, or build/wick serve build/demo.pb.gz"
+echo "Its flame graph, for any browser: file://$PWD/build/demo.html"

@@ -10,7 +10,6 @@
 #include "base/macros.h"
 
 enum {
-	WORKER_SOCKET_FD = 3,
 	BUILD_ID_TEXT_SIZE = 2 * 64 + 1,
 	MAX_NAME_SIZE = 8192,
 	MAX_INLINE_DEPTH = 256,

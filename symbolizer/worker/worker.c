@@ -5,11 +5,12 @@
 #include <sys/prctl.h>
 
 #include "base/file.h"
+#include "base/spawn.h"
 #include "symbolizer/channel.h"
 #include "symbolizer/worker/job.h"
 #include "symbolizer/worker/sandbox.h"
 
-static const struct channel channel = { .fd = WORKER_SOCKET_FD };
+static const struct channel channel = { .fd = SPAWNED_FD };
 
 static int fetch(struct file_host *host, const struct want *want, uint64_t *stamp)
 {

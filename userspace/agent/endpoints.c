@@ -143,6 +143,18 @@ static const struct route routes[] = {
 	{ NULL },
 };
 
+/* One query at a time, so that it has the viewer's whole share, and behind the host's own work. */
+static int add_viewer(struct endpoints *endpoints)
+{
+	char *path;
+	if (asprintf(&path, "%s/.summaries", endpoints->store_path) < 0)
+		return -ENOMEM;
+	endpoints->summaries_path = path;
+	const struct viewer_config config = { endpoints->store_path, path, .most_workers = 1,
+					      .niceness = 5 };
+	return (endpoints->viewer = viewer_new(endpoints->server, &config)) ? 0 : -ENOMEM;
+}
+
 int endpoints_start(struct endpoints *endpoints, int listen_fd, const struct token *token,
 		    struct wick_error *err)
 {
@@ -156,6 +168,8 @@ int endpoints_start(struct endpoints *endpoints, int listen_fd, const struct tok
 				EV_READ | EV_PERSIST, send_finished_profiles, endpoints)) ||
 	    event_add(endpoints->taps_finished, NULL) < 0)
 		return error_sys(err, -errno, "start the server");
+	if (add_viewer(endpoints) < 0)
+		return error_no_memory(err);
 	http_server_set_token(endpoints->server, token);
 	return http_server_start(endpoints->server, err);
 }
@@ -169,6 +183,8 @@ void endpoints_drop(struct endpoints *endpoints)
 			wick_profile_free(dismiss(&endpoints->waiters[i]));
 	if (endpoints->taps_finished)
 		event_free(endpoints->taps_finished);
+	viewer_free(endpoints->viewer);
+	free(endpoints->summaries_path);
 	http_server_free(endpoints->server);
 	taps_drop(&endpoints->taps);
 }

@@ -2,18 +2,21 @@
 #pragma once
 #include "userspace/agent/metrics.h"
 #include "userspace/agent/taps.h"
-#include "userspace/http/server.h"
+#include "userspace/ui/viewer.h"
 
 struct endpoints {
 	/* Borrowed, and set by the caller. */
 	struct retention *retention;
 	struct exporters *exporters;
+	const char *store_path;
 
 	/* For the recorder's plan. */
 	struct status_board board;
 	struct taps taps;
 
 	struct http_server *server;
+	struct viewer *viewer;
+	char *summaries_path;
 	int64_t started_unix_ns;
 	struct event *taps_finished;
 	/** By the index of the tap. */

@@ -11,11 +11,14 @@
 #include "userspace/export/store.h"
 #include "userspace/http/address.h"
 
+#define USUAL_VIEWER_BYTES (32 * MIB)
+
 /* What a reload replaces. */
 struct generation {
 	struct agent *agent;
 	struct agent_options options;
 	struct recorder_plan plan;
+	size_t viewer_bytes;
 };
 
 struct agent {
@@ -126,7 +129,12 @@ static int open_plan(struct generation *generation, struct wick_error *err)
 	if (budget->symbolizer < for_export + LEAST_FOR_SYMBOLIZER)
 		return error_set(err, -ENOMEM, "--memory-limit is too low for %zu exporters",
 				 count);
-	options->capture.symbols.memory_bytes = budget->symbolizer - for_export;
+	/* The same goes for the viewer's. */
+	size_t for_viewer = agent->listen && plan->config->memory_bytes
+				    ? (budget->symbolizer - for_export - LEAST_FOR_SYMBOLIZER) / 2
+				    : 0;
+	generation->viewer_bytes = plan->config->memory_bytes ? for_viewer : USUAL_VIEWER_BYTES;
+	options->capture.symbols.memory_bytes = budget->symbolizer - for_export - for_viewer;
 	return symbol_options_open(&options->capture.symbols, &plan->symbolizer, err);
 }
 
@@ -191,11 +199,19 @@ static const struct recorder_plan *prepare_reload(void *context)
 	return agent->next ? &agent->next->plan : NULL;
 }
 
+static int share_with_viewer(const struct agent *agent)
+{
+	if (agent->listen)
+		viewer_set_memory(agent->endpoints.viewer, agent->current->viewer_bytes);
+	return 0;
+}
+
 static void retire_generation(void *context)
 {
 	struct agent *agent = context;
 	generation_free(agent->current);
 	agent->current = MOVE(agent->next);
+	share_with_viewer(agent);
 }
 
 /* What may need more privileges than sampling does: a low port, or directories of other users. */
@@ -226,13 +242,14 @@ static int serve(struct agent *agent, struct wick_error *err)
 		return error_no_memory(err);
 	agent->store.retention.forget = forget_window;
 	agent->store.retention.context = agent->endpoints.exporters = agent->exporters;
+	agent->endpoints.store_path = agent->dir;
 	agent->endpoints.retention = &agent->store.retention;
 	if (agent->listen &&
 	    (rc = endpoints_start(&agent->endpoints, agent->listen_fd, &token, err)) < 0)
 		return rc;
 	return open_plan(agent->current, err)
 		       ?: configure_exporters(agent, options, err)
-		       ?: recorder_run(&agent->current->plan, err);
+		       ?: share_with_viewer(agent) ?: recorder_run(&agent->current->plan, err);
 }
 
 static void hold_back_reloads(void)

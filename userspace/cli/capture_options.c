@@ -11,7 +11,7 @@
 
 static const struct option_spec specs[] = {
 	{ "frequency", 'F', OPTION_NUMBER, FIELD(config.frequency_hz), "HZ",
-	  "samples a second on each CPU (record: 99, agent: 19)", 1, 10000 },
+	  "samples a second on each CPU (agent: 19, others: 99)", 1, 10000 },
 	{ "event", 0, OPTION_TEXT, FIELD(event), "NAME", EVENT_NAMES },
 	{ "off-cpu", 0, OPTION_FLAG, FIELD(config.sources.off_cpu), NULL,
 	  "also measure where threads sleep, wait for I/O or wait for a CPU" },

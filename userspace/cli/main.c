@@ -4,11 +4,19 @@
 #include "userspace/cli/commands.h"
 
 const struct command *const commands[] = {
-	&record_command,    &agent_command,
-	&report_command,    &pgo_command,
-	&symbolize_command, &symbol_worker_command,
-	&doctor_command,    &manual_command,
-	&complete_command,  NULL,
+	&record_command,
+	&agent_command,
+	&report_command,
+	&serve_command,
+	&view_worker_command,
+	&top_command,
+	&pgo_command,
+	&symbolize_command,
+	&symbol_worker_command,
+	&doctor_command,
+	&manual_command,
+	&complete_command,
+	NULL,
 };
 
 static void print_commands(FILE *out)

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "base/text.h"
+#include "userspace/query/print.h"
 
 static int give_to_sudo_caller(int fd)
 {
@@ -80,6 +81,17 @@ int output_file_commit(struct output_file *file, struct wick_error *err)
 {
 	int rc = file->dir_fd < 0 ? 0 : draft_commit(&file->draft, file->name);
 	return rc < 0 ? error_sys(err, rc, "write %s", file->path) : 0;
+}
+
+int output_file_save_report(struct output_file *file, const struct query_result *result,
+			    const struct print_options *options, struct wick_error *err)
+{
+	FILE *out;
+	if (output_file_stream(file, &out, err) < 0)
+		return err->code;
+	int rc = report_print(result, options, out, err);
+	fclose(out);
+	return rc ?: output_file_commit(file, err);
 }
 
 void output_file_drop(struct output_file *file)

@@ -5,6 +5,9 @@
 
 #include "base/file.h"
 
+struct print_options;
+struct query_result;
+
 struct output_file {
 	const char *path;
 	struct draft draft; /**< Write to `draft.fd`. */
@@ -18,4 +21,7 @@ int output_file_open(struct output_file *file, const char *path, struct wick_err
 /** A stream to the open file, which the caller closes. */
 int output_file_stream(const struct output_file *file, FILE **out, struct wick_error *err);
 int output_file_commit(struct output_file *file, struct wick_error *err);
+/** Print the report to the file, and commit it. */
+int output_file_save_report(struct output_file *file, const struct query_result *result,
+			    const struct print_options *options, struct wick_error *err);
 void output_file_drop(struct output_file *file);

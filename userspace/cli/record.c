@@ -9,7 +9,7 @@
 #include "userspace/capture/data_event.h"
 #include "userspace/cli/capture_options.h"
 #include "userspace/cli/commands.h"
-#include "userspace/cli/output_file.h"
+#include "userspace/cli/recording_file.h"
 #include "userspace/profile/model.h"
 #include "userspace/query/hottest.h"
 
@@ -27,7 +27,7 @@ static const struct option_spec specs[] = {
 	{ "duration", 'd', OPTION_DURATION, offsetof(struct recording, duration_ns), "TIME",
 	  "how long (10s, or as long as COMMAND runs); 0 is until Ctrl-C" },
 	{ "output", 'o', OPTION_TEXT, offsetof(struct recording, path), "FILE",
-	  "the profile (wick-DATE-TIME.pb.gz); - is standard output" },
+	  "the profile (wick-DATE-TIME.pb.gz), or X.html for a flame graph; - is standard output" },
 	{ "data", 0, OPTION_FLAG, offsetof(struct recording, wants_data), NULL,
 	  "sample memory accesses, and label each with its variable" },
 	{ NULL },
@@ -182,10 +182,7 @@ static int record(struct recording *recording, struct capture_options *options,
 		data_event_reconcile(recording->profile,
 				     (int64_t)(proc_fault_count(recording->launch.pid) -
 					       recording->launcher_faults));
-	if (wick_pprof_write(recording->profile, file.draft.fd,
-			     &(struct wick_write_options){ options->compression }, err) < 0)
-		return error_wrap(err, "%s", recording->path);
-	if (output_file_commit(&file, err) < 0)
+	if (recording_file_save(&file, recording->profile, options->compression, err) < 0)
 		return err->code;
 	print_summary(recording);
 	return signal;

@@ -1,13 +1,11 @@
 /* `wick report`: options in, one query, one format out. */
-#include <fcntl.h>
-
 #include "base/log.h"
 #include "base/text.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/output_file.h"
 #include "userspace/cli/symbol_options.h"
 #include "userspace/names/names.h"
-#include "userspace/query/print.h"
+#include "userspace/ui/page.h"
 
 struct report_settings {
 	struct query query;
@@ -93,33 +91,6 @@ static struct text_list text_list_of(string_list list)
 	return (struct text_list){ list.items, list.count };
 }
 
-static enum report_format default_format(const struct report_settings *settings)
-{
-	static const struct {
-		const char *suffix;
-		enum report_format format;
-	} by_name[] = { { ".gz", REPORT_PPROF },  { ".zst", REPORT_PPROF },
-			{ ".pb", REPORT_PPROF },  { ".pprof", REPORT_PPROF },
-			{ ".json", REPORT_JSON }, { ".folded", REPORT_FOLDED } };
-	if (settings->print.list)
-		return REPORT_SOURCE;
-	for (size_t i = 0; i < ARRAY_LEN(by_name); i++)
-		if (text_ends_with(settings->output, by_name[i].suffix))
-			return by_name[i].format;
-	return REPORT_TOP;
-}
-
-static int save(struct output_file *file, const struct query_result *result,
-		const struct print_options *options, struct wick_error *err)
-{
-	FILE *out;
-	if (output_file_stream(file, &out, err) < 0)
-		return err->code;
-	int rc = report_print(result, options, out, err);
-	fclose(out);
-	return rc ?: output_file_commit(file, err);
-}
-
 static int add_names(struct wick_profile *profile, void *symbolizer, struct wick_error *err)
 {
 	return names_fill_recorded(symbolizer, profile, err);
@@ -128,9 +99,11 @@ static int add_names(struct wick_profile *profile, void *symbolizer, struct wick
 static int report_run(int argc, char **argv)
 {
 	AUTO(report_settings)
-	struct report_settings settings = { .query.granularity = -1,
-					    .output = "-",
-					    .print = { .format = -1, .nodecount = -1 } };
+	struct report_settings settings = {
+		.query.granularity = -1,
+		.output = "-",
+		.print = { .format = -1, .nodecount = -1, .print_flame = page_print }
+	};
 	AUTO(symbol_options) struct symbol_options symbols = SYMBOL_OPTIONS_INIT;
 	symbols.wait_for_downloads = true;
 	const struct option_group groups[] = {
@@ -144,10 +117,15 @@ static int report_run(int argc, char **argv)
 	struct query *query = &settings.query;
 	struct print_options *print = &settings.print;
 	if ((int)print->format < 0)
-		print->format = default_format(&settings);
+		print->format = print->list ? REPORT_SOURCE
+					    : report_format_of_name(settings.output, REPORT_TOP);
 	if (first == argc)
 		return options_usage_error(&report_command,
 					   "name a profile, a directory, or - for standard input");
+	if (print->format == REPORT_FLAME && output_file_is_stdout(settings.output) &&
+	    isatty(STDOUT_FILENO))
+		return options_usage_error(&report_command,
+					   "flame is a web page: give -o FILE.html");
 	if (print->format == REPORT_PPROF && output_file_is_stdout(settings.output) &&
 	    isatty(STDOUT_FILENO))
 		return options_usage_error(&report_command, "pprof is binary: give -o FILE");
@@ -185,7 +163,8 @@ static int report_run(int argc, char **argv)
 			  side->gaps.count || wick_fact_count(side->profile, "lost.");
 	if (is_partial && !report_has_summary(print->format))
 		summary_print(&result, stderr);
-	return save(&file, &result, print, &err) < 0 ? command_fail(&err) : EXIT_SUCCESS;
+	return output_file_save_report(&file, &result, print, &err) < 0 ? command_fail(&err)
+									: EXIT_SUCCESS;
 }
 
 const struct command report_command = {

@@ -24,7 +24,7 @@ struct option_group symbol_options_group(struct symbol_options *options)
 }
 
 /* Root ignores HOME, which under sudo may be the caller's. */
-static char *default_cache_dir(void)
+char *default_cache_dir(void)
 {
 	const char *service = getenv("CACHE_DIRECTORY"); /* from systemd */
 	if (service && service[0] == '/')

@@ -20,6 +20,8 @@ struct symbol_options {
 #define SYMBOL_OPTIONS_INIT                                                                        \
 	((struct symbol_options){ .cache_bytes = 256 * MIB, .memory_bytes = 512 * MIB })
 
+/** The caller frees it. NULL if the user has none. */
+char *default_cache_dir(void);
 struct option_group symbol_options_group(struct symbol_options *options);
 /** `options` must outlive the symbolizer. */
 int symbol_options_open(struct symbol_options *options, struct symbolizer **out,

@@ -1,5 +1,6 @@
 #include "userspace/http/address.h"
 
+#include <arpa/inet.h>
 #include <netdb.h>
 #include <netinet/in.h>
 
@@ -58,17 +59,50 @@ static int listen_on(const char *host, const char *port, struct wick_error *err)
 	return fd < 0 ? error_set(err, fd, "%s", strerror(-fd)) : fd;
 }
 
-static void log_address(int fd)
+static struct address own_address(int fd)
 {
+	struct address address = { "", "" };
 	struct sockaddr_storage own;
 	socklen_t size = sizeof(own);
-	char host[64], port[8];
-	if (getsockname(fd, (struct sockaddr *)&own, &size) == 0 &&
-	    getnameinfo((struct sockaddr *)&own, size, host, sizeof(host), port, sizeof(port),
-			NI_NUMERICHOST | NI_NUMERICSERV) == 0)
-		log_info(own.ss_family == AF_INET6 ? "listening on http://[%s]:%s"
-						   : "listening on http://%s:%s",
-			 host, port);
+	if (getsockname(fd, (struct sockaddr *)&own, &size) == 0)
+		getnameinfo((struct sockaddr *)&own, size, address.host, sizeof(address.host),
+			    address.port, sizeof(address.port), NI_NUMERICHOST | NI_NUMERICSERV);
+	return address;
+}
+
+struct address_url address_url(int fd, bool is_to_visit)
+{
+	struct address own = own_address(fd);
+	bool is_every = !strcmp(own.host, "::") || !strcmp(own.host, "0.0.0.0");
+	const char *host = is_every && is_to_visit ? "localhost" : own.host;
+	struct address_url url;
+	snprintf(url.text, sizeof(url.text),
+		 strchr(host, ':') ? "http://[%.64s]:%s" : "http://%.64s:%s", host, own.port);
+	return url;
+}
+
+static bool is_loopback_number(const char *host)
+{
+	struct in_addr four;
+	struct in6_addr six;
+	if (inet_pton(AF_INET, host, &four) == 1)
+		return ntohl(four.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+	return inet_pton(AF_INET6, host, &six) == 1 && IN6_IS_ADDR_LOOPBACK(&six);
+}
+
+bool address_is_loopback(int fd)
+{
+	return is_loopback_number(own_address(fd).host);
+}
+
+bool address_names_loopback(const char *host)
+{
+	char with_port[sizeof(struct address) + 8];
+	struct address address;
+	bool has_port = strchr(host, ':') && !text_ends_with(host, "]");
+	snprintf(with_port, sizeof(with_port), has_port ? "%s" : "%s:80", host);
+	return address_parse(with_port, &address, NULL) == 0 &&
+	       (!strcasecmp(address.host, "localhost") || is_loopback_number(address.host));
 }
 
 int address_listen(const char *text, struct wick_error *err)
@@ -82,6 +116,6 @@ int address_listen(const char *text, struct wick_error *err)
 		fd = listen_on("0.0.0.0", address.port, err);
 	if (fd < 0)
 		return error_wrap(err, "listen on %s", text);
-	log_address(fd);
+	log_info("listening on %s", address_url(fd, false).text);
 	return fd;
 }

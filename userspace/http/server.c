@@ -10,12 +10,14 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "base/thread.h"
+#include "userspace/http/address.h"
 
 enum {
 	MAX_CONNECTIONS = 32,
 	MAX_HEADER_BYTES = 16 << 10,
 	SILENCE_SECONDS = 10,
 	HTTP_UNAUTHORIZED = 401,
+	HTTP_MISDIRECTED = 421,
 };
 
 struct connection {
@@ -25,8 +27,11 @@ struct connection {
 };
 
 struct http_server {
-	const struct route *routes;
-	void *context;
+	struct route_table {
+		const struct route *routes;
+		void *context;
+	} tables[2];
+	bool is_on_loopback;
 	struct event_base *events;
 	struct evhttp *http;
 	struct event *stop;
@@ -146,28 +151,46 @@ static void note_use(struct http_server *server, struct evhttp_request *request,
 	}
 }
 
+static const struct route *find_route(const struct http_server *server, const char *path,
+				      void **context)
+{
+	for (size_t i = 0; i < ARRAY_LEN(server->tables); i++) {
+		*context = server->tables[i].context;
+		for (const struct route *route = server->tables[i].routes; route && route->path;
+		     route++)
+			if (!strcmp(route->path, path))
+				return route;
+	}
+	return NULL;
+}
+
 static void dispatch(struct evhttp_request *request, void *context)
 {
 	struct http_server *server = context;
 	const struct evhttp_uri *uri = evhttp_request_get_evhttp_uri(request);
-	const struct route *route = server->routes;
-	while (route->path && strcmp(route->path, evhttp_uri_get_path(uri) ?: "") != 0)
-		route++;
+	void *route_context;
+	const struct route *route =
+		find_route(server, evhttp_uri_get_path(uri) ?: "", &route_context);
+	const char *host = evhttp_find_header(evhttp_request_get_input_headers(request), "Host");
 	struct evkeyvalq query;
 	bool is_readable = evhttp_parse_query_str(evhttp_uri_get_query(uri) ?: "", &query) == 0;
 	bool has_token = shows_token(server, request, &query);
 	note_use(server, request, has_token);
-	if (!is_readable) {
+	if (server->is_on_loopback && host && !address_names_loopback(host)) {
+		http_reply_text(request, HTTP_MISDIRECTED,
+				"this server is on loopback: its Host must be localhost, 127.0.0.1 "
+				"or [::1]");
+	} else if (!is_readable) {
 		http_reply_text(request, HTTP_BADREQUEST, "write the query as KEY=VALUE&KEY=VALUE");
-	} else if (!route->is_public && !has_token) {
+	} else if (!(route && route->is_public) && !has_token) {
 		evhttp_add_header(evhttp_request_get_output_headers(request), "WWW-Authenticate",
 				  "Bearer");
 		http_reply_text(request, HTTP_UNAUTHORIZED,
 				"send the token as 'Authorization: Bearer TOKEN' or ?token=TOKEN");
-	} else if (!route->path) {
+	} else if (!route) {
 		http_reply_text(request, HTTP_NOTFOUND, "no such page");
 	} else {
-		route->handle(request, &query, server->context);
+		route->handle(request, &query, route_context);
 	}
 	evhttp_clear_headers(&query);
 }
@@ -228,11 +251,18 @@ struct http_server *http_server_new(int listen_fd, const struct route *routes, v
 	struct http_server *server = malloc(sizeof(*server));
 	if (!server)
 		return NULL;
-	*server = (struct http_server){ routes, context, .stop_fd = eventfd(0, EFD_CLOEXEC),
+	*server = (struct http_server){ { { routes, context } },
+					address_is_loopback(listen_fd),
+					.stop_fd = eventfd(0, EFD_CLOEXEC),
 					.lock = PTHREAD_MUTEX_INITIALIZER };
 	if (!set_up(server, listen_fd))
 		http_server_free(MOVE(server));
 	return server;
+}
+
+void http_server_add_routes(struct http_server *server, const struct route *routes, void *context)
+{
+	server->tables[1] = (struct route_table){ routes, context };
 }
 
 struct event_base *http_server_events(struct http_server *server)

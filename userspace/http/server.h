@@ -1,6 +1,8 @@
 /**
  * @file An HTTP server in a thread of its own, which sleeps while no one is connected. It answers
  * GET and HEAD, and limits the size of requests, their time and the number of connections.
+ * On loopback it refuses other Host headers, which is how a web page would reach it by DNS
+ * rebinding.
  */
 #pragma once
 #include <event2/event.h>
@@ -20,8 +22,10 @@ struct route {
 
 struct http_server;
 
-/** Borrows `listen_fd` and `routes`. NULL on failure. */
+/** Borrows `listen_fd` and `routes`, which may be NULL. NULL on failure. */
 struct http_server *http_server_new(int listen_fd, const struct route *routes, void *context);
+/** A second table, with a context of its own. Before the server starts. */
+void http_server_add_routes(struct http_server *server, const struct route *routes, void *context);
 /** For events of the routes' own. Once the server runs, only its thread may use it. */
 struct event_base *http_server_events(struct http_server *server);
 /** From any thread. Until it is called, only public routes answer. */

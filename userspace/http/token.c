@@ -14,13 +14,20 @@ enum {
 	SHORTEST = 16,
 };
 
-static int make(const char *path, struct token *out, struct wick_error *err)
+int token_make(struct token *out, struct wick_error *err)
 {
+	*out = (struct token){ "" };
 	uint8_t random[RANDOM_BYTES];
 	if (TEMP_FAILURE_RETRY(getrandom(random, sizeof(random), 0)) != sizeof(random))
 		return error_sys(err, -errno, "make a token");
 	text_hex(out->text, random, sizeof(random));
+	return 0;
+}
 
+static int make(const char *path, struct token *out, struct wick_error *err)
+{
+	if (token_make(out, err) < 0)
+		return err->code;
 	AUTO(heap) char *copy = strdup(path);
 	AUTO(fd) int dir_fd = copy ? file_make_dir(dirname(copy), err) : error_no_memory(err);
 	if (dir_fd < 0)

@@ -7,6 +7,8 @@ struct token {
 	char text[512];
 };
 
+/** A random one. */
+int token_make(struct token *out, struct wick_error *err);
 /**
  * Read the file. If there is none, first make it, with a random token, for its owner alone.
  * `must_be_own` refuses a file that another user has put there.

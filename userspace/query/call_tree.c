@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "userspace/query/label_filter.h"
+#include "userspace/query/rare.h"
 
 /* Inlined chains multiply the nodes of a profile, so they have a limit of their own. */
 #define MAX_NODES ((size_t)1 << 26)
@@ -21,6 +22,7 @@ struct builder {
 	id_list pending;
 	VEC(char) name;
 	wick_id *leaves; /* by sample */
+	int64_t *totals; /* by stack, for a graph */
 };
 
 static void builder_drop(struct builder *builder)
@@ -30,6 +32,7 @@ static void builder_drop(struct builder *builder)
 	free(builder->reached);
 	free(builder->reached_from);
 	free(builder->leaves);
+	free(builder->totals);
 	vec_free(&builder->frames);
 	vec_free(&builder->pending);
 	vec_free(&builder->name);
@@ -75,19 +78,21 @@ static wick_id frame_of(struct builder *builder, wick_id location_id, const stru
 			       .file = profile_text(profile, function->file),
 			       .line = line->line,
 			       .kind = wick_location_kind(profile, location_id) };
+	bool hides_sources = builder->tree->result->hides_sources;
+	const char *file = hides_sources ? "" : frame.file;
 	char address[24] = "", position[32] = "";
 	if (location->address)
 		snprintf(address, sizeof(address), "%016" PRIx64 " ", location->address);
-	if (line->line)
+	if (line->line && !hides_sources)
 		snprintf(position, sizeof(position), line->column ? ":%d:%d" : ":%d", line->line,
 			 line->column);
-	bool has_source = *frame.file || *position;
+	bool has_source = *file || *position;
 	const char *binary = text_base_name(
 		profile_text(profile, profile->mappings.items[location->mapping].file));
 	int rc;
 	if (has_source || *frame.function)
 		rc = NAME_APPEND(builder, address, frame.function,
-				 has_source && *frame.function ? " " : "", frame.file, position);
+				 has_source && *frame.function ? " " : "", file, position);
 	else if (*binary)
 		rc = NAME_APPEND(builder, address, "[", binary, "]");
 	else
@@ -135,6 +140,35 @@ static wick_id group_of(struct builder *builder, wick_id labels)
 		       frame < 0 ? frame : tree_push(&builder->tree->nodes, 0, frame);
 }
 
+static int cover_sources(struct call_tree *tree)
+{
+	while (tree->sources.count < tree->nodes.count)
+		if (vec_push(&tree->sources, (struct call_source){ 0 }) < 0)
+			return -ENOMEM;
+	return 0;
+}
+
+/* `node` is the innermost of those that the leaf of `stack` gave. */
+static int note_sources(struct builder *builder, wick_id stack, wick_id node)
+{
+	struct call_tree *tree = builder->tree;
+	const struct wick_profile *profile = builder->profile;
+	wick_id location = profile->stacks.items[stack].item;
+	struct call_source source = { location, profile->locations.items[location].line,
+				      (float)builder->totals[stack],
+				      profile == tree->result->sides[SIDE_BASE].profile };
+	if (cover_sources(tree) < 0)
+		return -ENOMEM;
+	do {
+		struct call_source *known = &tree->sources.items[node];
+		if (!known->location ||
+		    (known->side == source.side && known->weight < source.weight))
+			*known = source;
+		node = tree->nodes.items[node].parent;
+	} while ((source.line = profile->lines.items[source.line].caller));
+	return 0;
+}
+
 static wick_id node_of(struct builder *builder, wick_id group, wick_id stack)
 {
 	const struct wick_node *stacks = builder->profile->stacks.items;
@@ -149,7 +183,8 @@ static wick_id node_of(struct builder *builder, wick_id group, wick_id stack)
 		ssize_t at = frames_of(builder, stacks[stack].item);
 		for (; at >= 0 && node >= 0 && builder->frames.items[at]; at++)
 			node = tree_push(nodes, node, builder->frames.items[at]);
-		if (at < 0 || node < 0 || nodes->count > MAX_NODES)
+		if (at < 0 || node < 0 || nodes->count > MAX_NODES ||
+		    (builder->totals && note_sources(builder, stack, node) < 0))
 			return -ENOMEM;
 		builder->reached[stack] = node;
 		builder->reached_from[stack] = group;
@@ -170,6 +205,9 @@ static wick_id *add_side(struct call_tree *tree, const struct wick_profile *prof
 				   .leaves = calloc(profile->samples.count + 1, sizeof(wick_id)) };
 	if (!builder.runs || !builder.groups || !builder.reached || !builder.reached_from ||
 	    !builder.leaves || vec_push(&builder.frames, 0) < 0)
+		return NULL;
+	if (tree->result->for_graph &&
+	    !(builder.totals = stack_totals(profile, tree->result->sample_type)))
 		return NULL;
 	for (size_t i = 0; i < profile->samples.count; i++) {
 		if (!profile_values(profile, i)[tree->result->sample_type])
@@ -254,7 +292,8 @@ int call_tree_build(struct call_tree *tree, const struct query_result *result)
 	table_unindex(&tree->nodes.table);
 	tree->weights = calloc(tree->nodes.count, sizeof(*tree->weights));
 	tree->links = calloc(tree->nodes.count, sizeof(*tree->links));
-	if (!main_leaves || (base && !base_leaves) || !tree->weights || !tree->links)
+	if (!main_leaves || (base && !base_leaves) || !tree->weights || !tree->links ||
+	    (result->for_graph && cover_sources(tree) < 0))
 		return -ENOMEM;
 	for (int side = 0; side <= !!base; side++) {
 		const struct wick_profile *profile = result->sides[side].profile;
@@ -274,6 +313,7 @@ void call_tree_drop(struct call_tree *tree)
 	free(tree->nodes.items);
 	free(tree->weights);
 	free(tree->links);
+	vec_free(&tree->sources);
 	vec_free(&tree->frames);
 	strings_drop(&tree->names);
 }

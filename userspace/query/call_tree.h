@@ -18,6 +18,12 @@ struct weight {
 	int64_t self[SIDE_COUNT], total[SIDE_COUNT];
 };
 
+struct call_source {
+	wick_id location, line;
+	float weight;
+	int side;
+};
+
 /** Node 0 is the root. With group_by, its children are groups, named "key=value key=value". */
 struct call_tree {
 	const struct query_result *result;
@@ -26,6 +32,8 @@ struct call_tree {
 	struct call_links {
 		wick_id first_child, next_sibling; /**< Heaviest first. */
 	} * links;
+	/** For a graph: where the heaviest stack through each node was, in its side's profile. */
+	VEC(struct call_source) sources;
 	VEC(struct frame) frames;
 	struct strings names; /**< A frame's id is that of its name. */
 	const char *type, *unit;

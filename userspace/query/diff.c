@@ -127,10 +127,9 @@ int diff_align(struct wick_profile *first, struct wick_profile *second)
 	return 0;
 }
 
-/* What is in use at a moment does not grow with the time for which it was watched. */
 static bool accumulates(const struct wick_profile *profile, size_t type)
 {
-	return !text_starts_with(profile_text(profile, profile->types.items[type].type), "inuse_");
+	return !sample_type_is_level(profile_text(profile, profile->types.items[type].type));
 }
 
 void diff_scale(struct query_result *result, bool normalize)

@@ -11,6 +11,7 @@
 #include "userspace/query/coverage.h"
 #include "userspace/query/levels.h"
 #include "userspace/query/moment.h"
+#include "userspace/query/rare.h"
 #include "userspace/query/stages.h"
 
 /* Windows abut; a shorter hole is a producer's rounding. */
@@ -95,7 +96,10 @@ static int add_to_side(struct loader *loader, struct wick_profile **profile)
 		if (wick_profile_merge(&side->profile, first, flags, err) < 0)
 			return err->code;
 	}
-	return wick_profile_merge(&side->profile, *profile, flags, err);
+	size_t most_bytes = loader->plan->query->most_merged_bytes ?: SIZE_MAX;
+	return wick_profile_merge(&side->profile, *profile, flags, err)
+		       ?: rare_stacks_shrink(&side->profile, loader->plan->result->sample_type,
+					     most_bytes, err);
 }
 
 static int add_windows(struct loader *loader, const struct wick_header *header)
@@ -323,6 +327,8 @@ int side_load(struct plan *plan, const struct selection *selection, struct query
 {
 	AUTO(loader) struct loader loader = { .plan = plan, .side = side };
 	int rc = resolve_range(&loader, selection);
+	if (!rc && selection->profile)
+		rc = accept_profile(&loader, selection->profile);
 	for (size_t i = 0; !rc && i < selection->paths.count; i++)
 		rc = load_path(&loader, selection->paths.items[i]);
 	vec_each(latest, &loader.levels.by_host)

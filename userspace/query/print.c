@@ -3,6 +3,10 @@
 #include <wick/pprof.h>
 
 #include "userspace/formats/raw.h"
+#include "userspace/formats/timelines.h"
+
+/* A browser takes about a second for each million. */
+#define MOST_FLAME_NODES 1000000
 
 typedef int profile_printer(const struct wick_profile *profile, const struct print_options *options,
 			    FILE *out, struct wick_error *err);
@@ -25,9 +29,27 @@ static int print_pprof(const struct wick_profile *profile, const struct print_op
 	return rc;
 }
 
+static int print_flame(const struct call_tree *tree, const struct print_options *options, FILE *out,
+		       struct wick_error *err)
+{
+	return options->print_flame(tree, options, out, err);
+}
+
+static struct weighing weighing_of(const struct query_result *result)
+{
+	const struct wick_profile *profile = result->sides[SIDE_MAIN].profile;
+	struct unit_size size =
+		unit_size_of(profile_text(profile, profile->types.items[result->sample_type].unit));
+	return (struct weighing){ result->sample_type,
+				  size.quantity == QUANTITY_TIME ? size.factor : 0,
+				  size.quantity == QUANTITY_BYTES ? size.factor : 0 };
+}
+
 static const struct format {
 	tree_printer *print_tree;
 	profile_printer *print_profile;
+	int (*print_timeline)(const struct wick_profile *profile, struct weighing weighing,
+			      FILE *out);
 	bool starts_with_summary;
 } formats[] = {
 	[REPORT_TOP] = { top_print, .starts_with_summary = true },
@@ -37,11 +59,16 @@ static const struct format {
 	[REPORT_PPROF] = { .print_profile = print_pprof },
 	[REPORT_JSON] = { json_print },
 	[REPORT_SOURCE] = { source_print, .starts_with_summary = true },
+	[REPORT_FLAME] = { print_flame },
+	[REPORT_FIREFOX] = { .print_timeline = firefox_print },
+	[REPORT_SPEEDSCOPE] = { .print_timeline = speedscope_print },
 };
 
 void report_prepare(const struct print_options *options, struct query *query)
 {
-	query->keep_detail = formats[options->format].print_profile;
+	query->keep_detail = !formats[options->format].print_tree;
+	query->for_graph = options->format == REPORT_FLAME;
+	query->most_stack_nodes = query->for_graph ? MOST_FLAME_NODES : 0;
 	if (options->format == REPORT_SOURCE) {
 		query->granularity = GRANULARITY_LINES;
 		query->group_by.count = 0;
@@ -49,7 +76,31 @@ void report_prepare(const struct print_options *options, struct query *query)
 		query->granularity =
 			query->keep_detail ? GRANULARITY_ADDRESSES : GRANULARITY_FUNCTIONS;
 	}
-	query->prefers_counts = options->format == REPORT_FOLDED;
+	query->prefers_counts =
+		options->format == REPORT_FOLDED || options->format == REPORT_FIREFOX;
+}
+
+enum report_format report_format_of_name(const char *path, enum report_format otherwise)
+{
+	static const struct {
+		const char *suffix;
+		enum report_format format;
+	} by_name[] = { { ".gz", REPORT_PPROF },
+			{ ".zst", REPORT_PPROF },
+			{ ".pb", REPORT_PPROF },
+			{ ".pprof", REPORT_PPROF },
+			{ ".firefox.json", REPORT_FIREFOX },
+			{ ".speedscope.json", REPORT_SPEEDSCOPE },
+			{ ".json", REPORT_JSON },
+			{ ".folded", REPORT_FOLDED },
+			{ ".html", REPORT_FLAME },
+			{ ".htm", REPORT_FLAME } };
+	for (size_t i = 0; i < ARRAY_LEN(by_name); i++) {
+		size_t length = strlen(path), wanted = strlen(by_name[i].suffix);
+		if (length >= wanted && !strcasecmp(path + length - wanted, by_name[i].suffix))
+			return by_name[i].format;
+	}
+	return otherwise;
 }
 
 bool report_has_summary(enum report_format format)
@@ -61,6 +112,12 @@ static int print_body(const struct query_result *result, const struct print_opti
 		      FILE *out, struct wick_error *err)
 {
 	const struct format *format = &formats[options->format];
+	if (format->print_timeline && query_is_diff(result))
+		return error_set(err, -EINVAL,
+				 "a timeline cannot show a comparison: use flame, folded or pprof");
+	if (format->print_timeline)
+		return profile_error(err, format->print_timeline(result->sides[SIDE_MAIN].profile,
+								 weighing_of(result), out));
 	if (format->print_profile) {
 		AUTO(wick_profile) struct wick_profile *compact = NULL;
 		return query_result_compact(result, &compact, err)

@@ -31,7 +31,7 @@ static json_t *span_json(struct span span)
 			 "end_ns", (json_int_t)span.end_ns);
 }
 
-static json_t *side_json(const struct query_side *side, size_t type)
+json_t *side_json(const struct query_side *side, size_t type)
 {
 	const struct wick_profile *profile = side->profile;
 	json_t *hosts = json_array(), *gaps = json_array();

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "userspace/profile/kinds.h"
 #include "userspace/query/moment.h"
+#include "userspace/query/rare.h"
 #include "userspace/query/stages.h"
 
 #define TRUNCATED_PREFIX "[truncated"
@@ -121,6 +122,30 @@ static bool is_group_key(const char *key, void *context)
 	return false;
 }
 
+struct type_of_profile {
+	struct wick_profile *profile;
+	size_t type;
+};
+
+static bool has_value(const struct wick_sample *sample, void *context)
+{
+	const struct type_of_profile *wanted = context;
+	return profile_values(wanted->profile,
+			      sample - wanted->profile->samples.items)[wanted->type];
+}
+
+/* A graph's counts of stacks are of what it shows, and samples of other kinds have no count. */
+static int narrow_for_graph(struct plan *plan, struct query_side *side,
+			    struct wick_profile *profile)
+{
+	wick_profile_filter_samples(
+		profile, has_value,
+		&(struct type_of_profile){ profile, plan->result->sample_type });
+	for (size_t i = 0; i < profile->samples.count; i++)
+		*profile_values(profile, i) = *profile_values(profile, i) ?: 1;
+	return plan->query->symbolize ? 0 : unnamed_stacks_count(&side->unnamed, profile);
+}
+
 int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_profile *profile)
 {
 	const struct query *query = plan->query;
@@ -132,6 +157,8 @@ int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_pro
 		rc = query->visit(profile, query->visit_context, plan->err);
 	if (rc < 0)
 		return rc;
+	if (query->for_graph && narrow_for_graph(plan, side, profile) < 0)
+		return error_no_memory(plan->err);
 	if (query->group_by.count)
 		rc = wick_profile_filter_labels(profile,
 						&(struct wick_matcher){ is_group_key, plan }, NULL);
@@ -237,6 +264,8 @@ static int side_prepare(struct plan *plan, const struct selection *selection,
 		rc = (*plan->err = plan->missing_type).code;
 	if (!rc && query->symbolize)
 		rc = query->symbolize(side->profile, query->symbolize_context, plan->err);
+	if (!rc && query->symbolize && query->for_graph)
+		rc = profile_error(plan->err, unnamed_stacks_count(&side->unnamed, side->profile));
 	if (rc < 0)
 		return rc;
 	wick_profile_trim(side->profile);
@@ -244,7 +273,7 @@ static int side_prepare(struct plan *plan, const struct selection *selection,
 		       ?: (query->keep_detail ? 0 : drop_producer_frames(plan, side->profile));
 }
 
-static unsigned detail_to_keep(const struct query *query)
+static unsigned detail_to_keep(const struct query *query, const struct query_result *result)
 {
 	static const unsigned by_granularity[] = {
 		[GRANULARITY_FUNCTIONS] = WICK_KEEP_FUNCTIONS,
@@ -253,7 +282,8 @@ static unsigned detail_to_keep(const struct query *query)
 		[GRANULARITY_LINES] = WICK_KEEP_FUNCTIONS | WICK_KEEP_FILES | WICK_KEEP_LINES,
 		[GRANULARITY_ADDRESSES] = WICK_KEEP_ALL & ~WICK_KEEP_INLINES,
 	};
-	return by_granularity[query->granularity] | (query->noinlines ? 0 : WICK_KEEP_INLINES);
+	return by_granularity[result->hides_sources ? GRANULARITY_LINES : query->granularity] |
+	       (query->noinlines ? 0 : WICK_KEEP_INLINES);
 }
 
 static int warn_about_labels(struct plan *plan)
@@ -306,6 +336,8 @@ int query_run(const struct query *query, struct query_result *result, struct wic
 	result->group_by = query->group_by;
 	result->is_edited = is_diff || query_changes_samples(query);
 	result->keeps_times = plan.keeps_times;
+	result->for_graph = query->for_graph;
+	result->hides_sources = query->for_graph && query->granularity == GRANULARITY_FUNCTIONS;
 	int rc = plan_compile(&plan) ?: side_prepare(&plan, &query->main, &sides[SIDE_MAIN]);
 	if (!rc && is_diff)
 		rc = side_prepare(&plan, &base, &sides[SIDE_BASE])
@@ -323,7 +355,11 @@ int query_run(const struct query *query, struct query_result *result, struct wic
 	for (int i = 0; !rc && i <= is_diff; i++) {
 		rc = filter_frames(&plan, sides[i].profile,
 				   i == SIDE_MAIN && sides[i].profile->samples.count);
-		wick_profile_aggregate(sides[i].profile, detail_to_keep(query));
+		wick_profile_aggregate(sides[i].profile, detail_to_keep(query, result));
+		if (!rc && query->most_stack_nodes)
+			rc = profile_error(err,
+					   rare_stacks_fold(sides[i].profile, result->sample_type,
+							    query->most_stack_nodes));
 	}
 	return rc < 0 || !sides[SIDE_MAIN].file_count ? rc : warn_about_labels(&plan);
 }
@@ -334,6 +370,7 @@ void query_result_drop(struct query_result *result)
 		wick_profile_free(result->sides[i].profile);
 		vec_free(&result->sides[i].gaps);
 		vec_free(&result->sides[i].cut_stacks);
+		unnamed_stacks_drop(&result->sides[i].unnamed);
 	}
 	vec_each(message, &result->warnings)
 		free(*message);

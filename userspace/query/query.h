@@ -3,7 +3,8 @@
  * It prints nothing, and queries may run in several threads at once.
  */
 #pragma once
-#include "userspace/profile/model.h"
+#include "base/text.h"
+#include "userspace/query/unnamed.h"
 
 typedef VEC(char *) message_list;
 
@@ -16,6 +17,7 @@ struct text_list {
 struct selection {
 	struct text_list paths; /**< Files, directories, or "-" for standard input. */
 	const char *since, *until;
+	struct wick_profile **profile; /**< Or NULL. One more, which the query takes over. */
 };
 
 #define GRANULARITY_NAMES "functions|filefunctions|files|lines|addresses"
@@ -41,6 +43,10 @@ struct query {
 	enum granularity granularity;
 	/** The result is to be saved: keep labels, timestamps and the producer's own frames. */
 	bool keep_detail;
+	/** The result is to be drawn: find each node's source line, and count unnamed stacks. */
+	bool for_graph;
+	/** Past these, on each side, rare stacks are folded (rare.h). 0 is no limit. */
+	size_t most_merged_bytes, most_stack_nodes;
 	int64_t now_ns; /**< What relative times count from; 0 for the clock. */
 
 	/** If set, called on each file's chosen samples, before they are merged. It may edit them.
@@ -72,6 +78,7 @@ struct query_side {
 	int64_t selected_total;	  /**< The same after `where`, but before pprof's filters. */
 	int64_t stack_count;	  /**< Samples whose labels passed, by the first sample type. */
 	VEC(struct stack_end) cut_stacks;
+	struct unnamed_stacks unnamed; /**< Only for a graph. */
 	double scale; /**< Makes this side's values comparable with the other's; 1 outside diffs. */
 };
 
@@ -88,8 +95,9 @@ struct query_result {
 	int64_t rate_ns;
 	bool normalized;
 	bool is_edited, keeps_times;
-	struct text_list group_by; /**< Borrowed from the query. */
-	message_list warnings;	   /**< Such as damaged files that were skipped. */
+	bool for_graph, hides_sources; /**< The latter: profiles have lines that names leave out. */
+	struct text_list group_by;     /**< Borrowed from the query. */
+	message_list warnings;	       /**< Such as damaged files that were skipped. */
 };
 
 /**
@@ -98,6 +106,12 @@ struct query_result {
  */
 int query_run(const struct query *query, struct query_result *result, struct wick_error *err);
 void query_result_drop(struct query_result *result);
+
+/** What is in use at a moment does not grow with the time for which it was watched. */
+static inline bool sample_type_is_level(const char *type)
+{
+	return text_starts_with(type, "inuse_");
+}
 
 static inline bool query_is_diff(const struct query_result *result)
 {
