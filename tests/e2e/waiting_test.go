@@ -5,11 +5,14 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"reflect"
 	"strconv"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/google/pprof/profile"
 )
 
 // testPeriod is that of testFrequency: the weight of one sampled short wait.
@@ -241,6 +244,68 @@ func TestWaitsCarryTheirSpanBeforeTheyEnd(t *testing.T) {
 	rec := r.stop()
 	stopped := inServices(rec.samples).labelled("state", "sleep").where(func(s sample) bool { return s.count > 200 })
 	expectShare(t, stopped, 1, "in the right span", inItsSpan)
+}
+
+func TestWaitsHaveARuntimesFrames(t *testing.T) {
+	const script = `import sys, time
+def nap(): time.sleep(0.02)
+def hang(): print("hangs", flush=True); time.sleep(3600)
+while time.process_time() < 0.1: pass
+for _ in range(int(sys.argv[1])): nap()
+hang()`
+	python := installations(t, "WICK_TEST_PYTHONS", "/usr", "python3")[0].program("python3")
+	r := startRecord(t, "--off-cpu", "-p", fmt.Sprint(os.Getpid()))
+	p := start(t, python, "-c", script, "20")
+	p.waitForOutput("hangs")
+	time.Sleep(200 * time.Millisecond)
+	rec := r.stop()
+	asleep := rec.samples.ofProcess(p.pid).labelled("state", "sleep")
+	expectNear(t, "the naps", rec.timeOf("off_cpu", asleep.through("nap")), 400*time.Millisecond, 80*time.Millisecond)
+	if got := rec.timeOf("off_cpu", asleep.through("hang")); got < 150*time.Millisecond {
+		t.Errorf("%v in the wait that has not ended\n%v", got, asleep)
+	}
+}
+
+func TestWaitsOfACommandLeaveOutItsLaunch(t *testing.T) {
+	rec := record(t, "--off-cpu", "--", workload(t, "waits"), "stuck", "100")
+	expectShare(t, rec.samples.where(isWait), 1, "of the command itself", func(s sample) bool {
+		return s.label("comm") == "waits" || s.label("state") != "sleep"
+	})
+	folded := run(t, wickPath(), "report", "--format", "folded", "--sample-type", "off_cpu", rec.path)
+	if !strings.Contains(folded, "stuck_here") {
+		t.Errorf("the wait is missing from\n%s", folded)
+	}
+}
+
+func TestWaitsReachExportersWithoutAddingCPUTime(t *testing.T) {
+	server := startReceiver(t, nil)
+	p := start(t, workload(t, "waits"), "migration", "600000")
+	a := startAgent(t, "--wall", "--interval", "1s", "-p", fmt.Sprint(p.pid), "--export", "pyroscope="+server.URL)
+	a.waitForWindows(2)
+	waitFor(t, "an upload", func() bool { return len(server.uploads()) > 0 })
+	p.kill()
+	windows := a.stop()
+	sent, stored := map[string]time.Duration{}, map[string]time.Duration{}
+	for _, request := range server.uploads() {
+		for _, series := range pyroscopeSeries(request.body) {
+			pushed := must(profile.ParseData(series.Profile))
+			for i, known := range pushed.SampleType {
+				for _, s := range pushed.Sample {
+					if pushed.TimeNanos == windows[0].TimeNanos {
+						sent[series.Labels["__name__"]+":"+known.Type] += time.Duration(s.Value[i])
+					}
+				}
+			}
+		}
+	}
+	all := windows[0].samples
+	stored["process_cpu:samples"] = time.Duration(all.count() - all.where(isWait).count())
+	for name, sampleType := range map[string]string{"process_cpu": "cpu", "off_cpu": "off_cpu", "wall": "wall"} {
+		stored[name+":"+sampleType] = windows[0].timeOf(sampleType, all)
+	}
+	if !reflect.DeepEqual(sent, stored) {
+		t.Errorf("sent %v, want %v", sent, stored)
+	}
 }
 
 func TestWaitsNeedTheClockForWallTime(t *testing.T) {

@@ -130,7 +130,8 @@ static void print_hottest(const struct wick_profile *profile)
 	bool has_several = column_spec_at(profile, type_count - 1);
 	for (size_t type = 1, tables = 0; type < type_count; type++) {
 		const char *name = profile_text(profile, profile->types.items[type].type);
-		if (text_ends_with(name, "_objects") || !profile_total(profile, type))
+		if (text_ends_with(name, "_objects") || !strcmp(name, "cpu_delta") ||
+		    !profile_total(profile, type))
 			continue;
 		if (has_several)
 			fprintf(stderr, "%s--sample-type %s\n", tables++ ? "\n" : "", name);

@@ -7,6 +7,7 @@
 #include "userspace/formats/message.h"
 #include "userspace/formats/parsers.h"
 #include "userspace/formats/pprof_fields.h"
+#include "userspace/profile/kinds.h"
 
 #define MAX_TABLE_BYTES (256 * MIB)
 
@@ -24,7 +25,9 @@ struct loader {
 	struct wick_profile *profile;
 	struct message tables; /* every record but the samples */
 	uint64_t location_count;
-	id_list strings; /* by index in the file */
+	size_t type_count;   /* in the file */
+	size_t off_cpu_type; /* or 0 */
+	id_list strings;     /* by index in the file */
 	wick_id timestamp_key, cut_location;
 	VEC(struct key) keys;
 	struct map key_positions;
@@ -68,6 +71,16 @@ static int keep_table(struct proto_field *record, struct reader whole, void *con
 							      : 0;
 }
 
+/* To a server, a wait's weight and the CPU time before it would be more CPU time. */
+static void find_wait_types(struct loader *loader)
+{
+	struct wick_profile *profile = loader->profile;
+	loader->type_count = profile->types.count;
+	loader->off_cpu_type = kinds_find(profile, COLUMN_OFF_CPU);
+	if (loader->off_cpu_type && kinds_find(profile, COLUMN_CPU_DELTA) == loader->type_count - 1)
+		profile->types.count--;
+}
+
 static int read_tables(struct loader *loader)
 {
 	struct reader tables = reader_of(loader->tables.bytes.items, loader->tables.bytes.count);
@@ -85,6 +98,7 @@ static int read_tables(struct loader *loader)
 			return -ENOMEM;
 	}
 	message_drop(&loader->tables);
+	find_wait_types(loader);
 	loader->timestamp_key = wick_string(profile, WICK_KEY_TIMESTAMP);
 	loader->cut_location = wick_location_named(profile, 0, "[truncated: server limit]");
 	return loader->timestamp_key < 0 || loader->cut_location < 0 ? -ENOMEM : 0;
@@ -223,7 +237,7 @@ static int read_sample(struct proto_field *record, struct reader whole, void *co
 		return 0;
 	loader->frames.count = loader->labels.count = loader->doubtful_labels.count = 0;
 	int64_t values[WICK_MAX_SAMPLE_TYPES], time_ns = 0;
-	size_t value_count = 0, type_count = loader->profile->types.count;
+	size_t value_count = 0, type_count = loader->type_count;
 	struct reader packed = { 0 };
 	int rc = 0;
 	for (struct proto_field field; !rc && proto_next(&record->bytes, &field);) {
@@ -241,6 +255,8 @@ static int read_sample(struct proto_field *record, struct reader whole, void *co
 	}
 	if (rc < 0 || record->bytes.failed || value_count != type_count)
 		return rc ?: -EBADMSG;
+	if (loader->off_cpu_type && values[loader->off_cpu_type])
+		values[0] = 0;
 	return wick_sample_add(loader->profile, make_stack(loader, packed), make_label_set(loader),
 			       time_ns, values);
 }
@@ -281,9 +297,11 @@ static int count_sample(struct proto_field *record, struct reader whole, void *c
 	for (struct proto_field field;
 	     record->id == PPROF_SAMPLE && proto_next(&record->bytes, &field);) {
 		if (field.id == SAMPLE_VALUES) {
-			tally->samples += (field.wire == WIRE_BYTES ? reader_uleb(&field.bytes)
-								    : field.number)
-						  ?: 1;
+			uint64_t count =
+				field.wire == WIRE_BYTES ? reader_uleb(&field.bytes) : field.number;
+			/* One of another kind has no period of the event, and may have a weight. */
+			bool is_other = reader_left(&field.bytes) && !reader_uleb(&field.bytes);
+			tally->samples += is_other || !count ? 1 : count;
 			break;
 		}
 	}

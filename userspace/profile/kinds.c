@@ -10,7 +10,7 @@ const struct column_spec column_specs[COLUMN_COUNT] = {
 	[COLUMN_INUSE_SPACE] = { { "inuse_space", "bytes" }, KIND_LIVE, "inuse-space" },
 	[COLUMN_OFF_CPU] = { { "off_cpu", "nanoseconds" }, KIND_OFF_CPU, "off-cpu-time" },
 	[COLUMN_WALL] = { { "wall", "nanoseconds" }, KIND_WALL, "wall-time" },
-	[COLUMN_CPU_DELTA] = { { "cpu_delta", "nanoseconds" }, KIND_OFF_CPU },
+	[COLUMN_CPU_DELTA] = { { "cpu_delta", "nanoseconds" }, KIND_OFF_CPU, "cpu-delta" },
 };
 
 const struct kind_spec kind_specs[KIND_COUNT] = {
@@ -168,4 +168,10 @@ int kinds_add_column(struct wick_profile *profile, const struct column_spec *spe
 		return 0;
 	list_column(&list, spec);
 	return set_columns(profile, list.specs, list.count);
+}
+
+size_t kinds_find(const struct wick_profile *profile, enum column column)
+{
+	size_t type = position_of(profile, &column_specs[column]);
+	return type < profile->types.count && is_window(profile) ? type : 0;
 }

@@ -69,3 +69,5 @@ int kinds_merge_next(struct wick_profile **into, const struct wick_profile *wind
 /** Give two windows the same sample types, as after a reload. @return 0 or -ENOMEM. */
 int kinds_align(struct wick_profile *first, struct wick_profile *second);
 int kinds_add_column(struct wick_profile *profile, const struct column_spec *spec);
+/** Where a column is among the sample types; 0 if the profile is no window that has it. */
+size_t kinds_find(const struct wick_profile *profile, enum column column);

@@ -84,7 +84,8 @@ int plan_choose_type(struct plan *plan, struct wick_profile *profile)
 	const char *wanted = plan->query->sample_type;
 	bool is_asked = is_set(wanted);
 	if (!is_asked)
-		wanted = plan->query->prefers_counts && !plan->is_diff
+		wanted = plan->query->prefers_counts && !plan->is_diff &&
+					 !kinds_find(profile, COLUMN_OFF_CPU)
 				 ? "samples"
 				 : profile_text(profile, profile->header.default_sample_type);
 	char names[256] = "";

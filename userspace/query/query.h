@@ -35,7 +35,7 @@ struct query {
 	struct selection base; /**< Any part set asks for a diff; no paths means those of `main`. */
 	bool normalize;
 	const char *sample_type;
-	bool prefers_counts; /**< Default to "samples", if there is such a type, outside diffs. */
+	bool prefers_counts; /**< Default to "samples", if it counts no waits, outside diffs. */
 	struct text_list where, group_by;
 	const char *tagfocus, *tagignore, *tagshow, *taghide;
 	const char *focus, *ignore, *hide, *show, *show_from, *prune_from;

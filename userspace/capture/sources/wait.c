@@ -159,6 +159,10 @@ static void close_open_wait(struct waits *waits, struct open_wait *open)
 static bool wants(struct source *source, const struct window *window,
 		  const struct sample_record *record)
 {
+	/* Until then, `record -- COMMAND` holds its child back, which is still wick. */
+	if (record->pid == source->config->sources.command_pid && window->serial == 1 &&
+	    (int64_t)record->period < window->start_ns)
+		return false;
 	return record->detail != WAIT_ENDED || (int64_t)record->time_ns > window->start_ns;
 }
 
