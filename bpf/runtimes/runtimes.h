@@ -3,6 +3,7 @@
 #include "bpf/runtimes/briefings.h"
 #include "bpf/runtimes/go.h"
 #include "bpf/runtimes/python.h"
+#include "bpf/runtimes/hotspot.h"
 #include "bpf/runtimes/trace.h"
 
 /** Runs before the native walk, with the user registers in `cold.state`. */
@@ -20,6 +21,8 @@ VERIFIED_ONCE int note_runtimes(void)
 	if ((kinds | (program_key ? briefed_kinds(program_key) : 0)) & 1 << RUNTIME_PYTHON)
 		note_python(scratch->sample.space_key, program_key);
 
+	if (kinds & 1 << RUNTIME_HOTSPOT)
+		note_hotspot();
 	if (settings.reads_traces)
 		note_trace(kinds);
 	return kinds != 0;

@@ -98,6 +98,10 @@ def chromium_commands(scratch: Path) -> list[Command]:
     return [["env", *no_buses, "chromium", *flags, written(scratch / "page.html", PAGE).as_uri()]]
 
 
+def java_commands(scratch: Path) -> list[Command]:
+    return [["java", Path(__file__).parent / "programs/Compile.java", scratch, str(CPUS)]]
+
+
 @dataclass(frozen=True)
 class Workload:
     commands: Callable[[Path], Sequence[Command]]  # run side by side
@@ -118,6 +122,7 @@ WORKLOADS = {
     "build": Workload(build_commands, repeated=True, needs=("gcc",), jobs_have_children=True),
     "large": Workload(large_commands, repeated=True, needs=("clang", "rustc"), warm_up_s=1),
     "chromium": Workload(chromium_commands, needs=("chromium",), warm_up_s=4),
+    "java": Workload(java_commands, needs=("java",), warm_up_s=20),
     "crowd": Workload(
         lambda _: [[PROGRAMS / "deep", "crowd", "2000"]], announces_start=True, warm_up_s=1
     ),

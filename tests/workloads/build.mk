@@ -67,3 +67,4 @@ $(call add_workload,python/embedder,python/embedder.c,-ldl)
 workloads: $(WORKLOAD_DIR)/python/chains.py
 $(WORKLOAD_DIR)/python/%.py: tests/workloads/python/%.py
 	install -D -m 644 $< $@
+include tests/workloads/java/rules.mk

@@ -75,6 +75,7 @@ static void join_anonymous(struct mapping *added, const struct mapping *covered,
 		added->start = MIN(added->start, old->start);
 		added->end = MAX(added->end, old->end);
 		added->is_sampled |= old->is_sampled;
+		added->stays_cold |= old->stays_cold;
 		if (old->serial <= added->serial)
 			continue;
 		added->serial = old->serial;

@@ -58,6 +58,7 @@ struct mapping {
 	int64_t mapped_ns, open_failed_ns;
 	enum data_use data_use;
 	bool is_sampled;
+	bool stays_cold; /* only a runtime's module can walk it, so BPF is not told of it */
 	bool is_late; /* /proc showed it in place of other code: it may have come at any time before
 		       */
 	bool is_volatile; /* it replaced code that had been sampled, and may go the same way */

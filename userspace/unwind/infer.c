@@ -15,7 +15,7 @@ static bool set_slot(int16_t *slot, const struct whereabouts *value, struct anch
 		*slot * 8 == offset);
 }
 
-static bool rule_of_path(const struct path *path, struct rule *rule)
+bool rule_of_path(const struct path *path, struct rule *rule)
 {
 	struct anchored cfa = path->sp;
 	*rule = (struct rule){ .kind = RULE_OFFSET,
@@ -43,7 +43,7 @@ static void follow_later(struct search *search, struct path path, uint64_t targe
 	search->pending[search->pending_count++] = path;
 }
 
-static struct path path_from(uint64_t pc, bool interrupted)
+struct path path_from(uint64_t pc, bool interrupted)
 {
 	return (struct path){
 		.pc = pc,

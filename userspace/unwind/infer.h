@@ -39,6 +39,9 @@ enum path_event {
 	PATH_IS_LOST,
 };
 
+struct path path_from(uint64_t pc, bool interrupted);
+/** For a path that has returned. @return false if no rule can say what it did. */
+bool rule_of_path(const struct path *path, struct rule *rule);
 /** Apply the instruction at the start of `code` to `path`. See infer_MACHINE.c. */
 enum path_event path_step(struct path *path, struct reader code, uint64_t *target);
 

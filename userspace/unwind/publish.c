@@ -53,7 +53,7 @@ void unwinder_note_hot(struct unwinder *unwinder, struct process *process)
 
 static bool is_publishable(const struct mapping *mapping, int64_t now_ns)
 {
-	if (!mapping->is_sampled || (mapping->file && !mapping->binary))
+	if (!mapping->is_sampled || mapping->stays_cold || (mapping->file && !mapping->binary))
 		return false;
 	if (mapping->segment &&
 	    mapping_elf_vaddr(mapping, mapping->end) >> CODE_PAGE_SHIFT > UINT32_MAX)

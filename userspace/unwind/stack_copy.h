@@ -51,3 +51,10 @@ static inline bool stack_memory_read(struct stack_memory *memory, uint64_t addre
 	}
 	return false;
 }
+
+/** The word at `address`, or 0. */
+static inline uint64_t stack_memory_word(struct stack_memory *memory, uint64_t address)
+{
+	uint64_t word;
+	return stack_memory_read(memory, address, &word) ? word : 0;
+}

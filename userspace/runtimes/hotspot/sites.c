@@ -1,0 +1,170 @@
+#include "userspace/runtimes/hotspot/sites.h"
+
+#include "userspace/runtimes/hotspot/machine.h"
+
+/* The first PcDesc with a scope at or after an offset; or, past them all, the last. */
+struct place {
+	uint32_t from, to; /* the offsets that lead to it; `to` is its own, or PAST_ALL */
+	uint32_t scope;	   /* or 0 */
+};
+#define PAST_ALL UINT32_MAX
+
+static bool find_place(struct jvm *jvm, const struct jvm_blob *blob, uint32_t offset,
+		       struct place *out)
+{
+	enum {
+		MAX_PC_DESCS_SIZE = 1 << 20
+	};
+	const struct jvm_layout *layout = &jvm->layout;
+	uint8_t bytes[4096];
+	size_t stride = layout->at[SIZE_OF_PC_DESC], batch = sizeof(bytes) / stride * stride;
+	size_t total = MIN(blob->pc_descs_size, MAX_PC_DESCS_SIZE);
+	*out = (struct place){ 0, PAST_ALL };
+	for (size_t done = 0; done < total; done += batch) {
+		size_t size = MIN(total - done, batch);
+		if (!target_read(jvm->attachment.memory, blob->pc_descs + done, bytes, size))
+			return false;
+		for (const uint8_t *desc = bytes; desc + stride <= bytes + size; desc += stride) {
+			uint32_t scope = jvm_member(layout, desc, PC_DESC_SCOPE);
+			uint32_t at = jvm_member(layout, desc, PC_DESC_OFFSET);
+			if (scope && at >= offset) {
+				*out = (struct place){ out->from, at, scope };
+				return true;
+			}
+			if (scope)
+				*out = (struct place){ at + 1, PAST_ALL, scope };
+		}
+	}
+	return true;
+}
+
+/* Scopes lie just after their callers', and methods are near each other in the metadata. */
+struct excerpt {
+	uint64_t start;
+	size_t size;
+	uint8_t bytes[512];
+};
+
+static struct reader read_near(struct jvm *jvm, struct excerpt *excerpt, uint64_t base,
+			       uint64_t offset)
+{
+	enum {
+		LONGEST_ITEM = 16
+	};
+	uint64_t address = base + offset;
+	if (address < excerpt->start || address + LONGEST_ITEM > excerpt->start + excerpt->size) {
+		excerpt->start = address - MIN(offset, sizeof(excerpt->bytes) - LONGEST_ITEM);
+		excerpt->size = target_read_some(jvm->attachment.memory, excerpt->start,
+						 excerpt->bytes, sizeof(excerpt->bytes));
+	}
+	struct reader bytes = reader_of(excerpt->bytes, excerpt->size);
+	reader_seek(&bytes, address - excerpt->start);
+	return bytes;
+}
+
+/* @return the number of calls, or 0 unless they lead out to the blob's own method. */
+static size_t read_calls(struct jvm *jvm, const struct jvm_blob *blob, uint32_t scope,
+			 struct jvm_call *calls)
+{
+	struct excerpt scopes, metadata;
+	scopes.start = scopes.size = metadata.start = metadata.size = 0;
+	for (size_t count = 0; count < JVM_MAX_INLINED;) {
+		struct reader packed = read_near(jvm, &scopes, blob->scopes, scope);
+		scope = jvm_unpack(jvm, &packed);
+		uint32_t index = jvm_unpack(jvm, &packed) - 1;
+		int32_t bytecode = (int32_t)(jvm_unpack(jvm, &packed) - 1);
+		struct reader slot = read_near(jvm, &metadata, blob->metadata, index * 8ULL);
+		uint64_t address = reader_le64(&slot);
+		const struct jvm_method *method =
+			packed.failed ? NULL : jvm_method_at(jvm, address, false);
+		if (!method || bytecode > method->bytecodes_size)
+			return 0;
+		calls[count++] = (struct jvm_call){ method, MAX(bytecode, JVM_ENTRY) };
+		if (!scope)
+			return address == blob->method ? count : 0;
+	}
+	return 0;
+}
+
+/* `place` is NULL if it could not be read. */
+static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, const struct place *place)
+{
+	struct jvm_call calls[JVM_MAX_INLINED];
+	size_t count = place && place->scope ? read_calls(jvm, blob, place->scope, calls) : 0;
+	if (count && place->to == PAST_ALL) { /* what was inlined may have returned by now */
+		calls[0] = calls[count - 1];
+		count = 1;
+	}
+	if (!count && jvm_blob_is_method(blob)) {
+		calls[0] =
+			(struct jvm_call){ jvm_method_at(jvm, blob->method, false),
+					   place && !place->scope ? JVM_ENTRY : JVM_NO_BYTECODE };
+		count = calls[0].method != NULL;
+	}
+	struct jvm_site *site = jvm_allocate(jvm, sizeof(*site) + count * sizeof(*calls));
+	if (!site)
+		return NULL;
+	*site = (struct jvm_site){ blob, jvm_calls_key(calls, count), .call_count = count };
+	for (size_t i = 0; i < count; i++) {
+		site->calls[i] = calls[i];
+		site->doubted_ns = MAX(site->doubted_ns, calls[i].method->doubted_ns);
+	}
+	return site;
+}
+
+static enum jvm_evidence evidence_in_code(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc)
+{
+	uint64_t before = target_word(jvm->attachment.memory, pc - sizeof(before));
+	if (jvm_is_gone(jvm))
+		return RETURN_UNKNOWN;
+	if (!jvm_ends_in_call(before))
+		return RETURN_IMPOSSIBLE;
+	/* One of these is where a virtual thread's frames begin. */
+	return blob->kind == BLOB_NATIVE_WRAPPER ? RETURN_RECORDED : RETURN_FOLLOWS_CALL;
+}
+
+const struct jvm_site *jvm_site_returned_to(struct jvm *jvm, uint64_t pc)
+{
+	struct jvm_site *site = map_get_pointer(&jvm->sites, pc);
+	if (site && jvm_blob_holds(jvm, site->blob, false))
+		return site;
+	struct jvm_blob *blob = jvm_blob_at(jvm, pc, true);
+	if (!blob)
+		return NULL;
+	struct place place = { 0 };
+	bool is_placed =
+		blob->kind == BLOB_COMPILED && find_place(jvm, blob, pc - blob->code, &place);
+	if (!(site = new_site(jvm, blob, is_placed ? &place : NULL)))
+		return NULL;
+	site->evidence =
+		blob->kind == BLOB_INTERPRETER || (is_placed && blob->code + place.to == pc)
+			? RETURN_RECORDED
+			: evidence_in_code(jvm, blob, pc);
+	(void)map_put_pointer(&jvm->sites, pc, site);
+	return site;
+}
+
+/*
+ * The compilers describe only calls and safepoints, so an instruction counts for the next of those,
+ * as it does in the JVM's own profiler. The prologue counts for the method's first line.
+ */
+const struct jvm_site *jvm_site_interrupted(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc)
+{
+	uint32_t offset = pc + 1 - blob->code, prologue = blob->frame_complete - blob->code;
+	for (const struct jvm_site *site = blob->leaves; site; site = site->next)
+		if (offset >= site->from && offset <= site->to)
+			return site;
+	if (!jvm_blob_holds(jvm, blob, true))
+		return NULL;
+	if (blob->frame_complete < blob->code)
+		prologue = 0;
+	struct place place = { 0, prologue };
+	bool is_placed = offset <= prologue || find_place(jvm, blob, offset, &place);
+	struct jvm_site *site = new_site(jvm, blob, is_placed ? &place : NULL);
+	if (!site)
+		return NULL;
+	site->from = !is_placed ? offset : offset > prologue ? MAX(place.from, prologue + 1) : 0;
+	site->to = is_placed ? place.to : offset;
+	site->next = EXCHANGE(blob->leaves, site);
+	return site;
+}
