@@ -64,6 +64,9 @@ VERIFIED_ONCE int note_hotspot(void)
 	if (!jvm || !note)
 		return 0;
 	hotspot_wake_if_young();
+	note->unloads = 0;
+	if (jvm->unloads)
+		bpf_probe_read_user(&note->unloads, sizeof(note->unloads), (void *)jvm->unloads);
 
 	uint64_t pc = scratch->cold.state.pc, start = 0, segment_map = 0;
 	for (int i = 0; i < HOTSPOT_MAX_HEAPS && !start; i++) {
@@ -73,7 +76,8 @@ VERIFIED_ONCE int note_hotspot(void)
 		}
 	}
 	if (!start || bpf_probe_read_user(note->code, sizeof(note->code), (void *)pc))
-		return 0;
+		return note->unloads &&
+		       note_end(NOTE_HOTSPOT, offsetof(struct hotspot_note, block));
 	uint64_t segment = (pc - start) >> jvm->segment_shift;
 	int back = hotspot_segments_back(segment_map + segment);
 	note->block = start + ((segment - back) << jvm->segment_shift);

@@ -2,8 +2,8 @@
 #pragma once
 #include "bpf/runtimes/briefings.h"
 #include "bpf/runtimes/go.h"
-#include "bpf/runtimes/python.h"
 #include "bpf/runtimes/hotspot.h"
+#include "bpf/runtimes/python.h"
 #include "bpf/runtimes/trace.h"
 
 /** Runs before the native walk, with the user registers in `cold.state`. */

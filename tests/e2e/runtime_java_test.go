@@ -109,7 +109,7 @@ func TestRuntimeJavaChains(t *testing.T) {
 				if javaMajorVersion(t, java) >= 21 {
 					modes = concat(modes, []string{"virtual", "resumed"})
 				}
-				rec := recordCommand(t, nil, javaCommand(t, java, tier.flags, "Chains", 350*time.Millisecond, modes...))
+				rec := recordCommand(t, nil, javaCommand(t, java, tier.flags, "Chains", 300*time.Millisecond, modes...))
 				expectJavaChains(t, rec.samples, modes...)
 				expectShare(t, ofJavaMode(rec.samples, "vm"), 0.3, "in the VM", func(s sample) bool {
 					leaf := s.userLeaf()
@@ -206,7 +206,10 @@ func TestRuntimeJavaReplacedCodeIsNeverMisnamed(t *testing.T) {
 }
 
 func TestRuntimeJavaUnknownVersion(t *testing.T) {
-	own := recordCommand(t, nil, []string{workload(t, "java/unknown-jvm"), "300"}).samples.through("main")
+	program := start(t, workload(t, "java/unknown-jvm"), "600000")
+	recorder := startRecord(t, "-p", fmt.Sprint(program.pid))
+	program.waitForCPU(scaled(200 * time.Millisecond))
+	own := recorder.stop().samples.through("main")
 	expectAtLeast(t, own, 20, "samples")
 	expectShare(t, own, 1, "native, with the reason", func(s sample) bool {
 		return s.label("runtime_problem") == "unknown HotSpot version" && s.framesIn("java") == nil
@@ -235,7 +238,7 @@ func TestRuntimeJavaAgreesWithFlightRecorder(t *testing.T) {
 		dir := t.TempDir()
 		var source strings.Builder
 		source.WriteString("import java.util.*; import java.util.stream.*;\n")
-		for i := 0; i < 300; i++ {
+		for i := 0; i < 200; i++ {
 			fmt.Fprintf(&source, `class C%d { Map<String, List<Integer>> group(List<String> words) {
 				return words.stream().filter(w -> w.length() > %[1]d).collect(Collectors.groupingBy(w -> w.trim(),
 					Collectors.mapping(w -> w.hashCode() + %[1]d, Collectors.toList()))); } }

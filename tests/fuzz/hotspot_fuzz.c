@@ -107,8 +107,8 @@ static size_t walk(struct jvm *jvm, struct runtime_sample *sample, const uint64_
 	struct foreign_step step = { &mapping, &state, &memory, &stack, UINT64_MAX };
 	stack.count = 0;
 	sample->processes->files.now_ns++;
-	hotspot_ops.prepare(&jvm->attachment, sample);
-	for (int i = 0; i < 16 && hotspot_ops.step(&jvm->attachment, sample, &step) == END_NONE;
+	hotspot_runtime.prepare(&jvm->attachment, sample);
+	for (int i = 0; i < 16 && hotspot_runtime.step(&jvm->attachment, sample, &step) == END_NONE;
 	     i++)
 		;
 	return stack.count;
@@ -142,13 +142,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 			((uint8_t *)words)[at] ^= reader_u8(&damage);
 		}
 		if (pass && kind % 2)
-			hotspot_ops.empty(&jvm.attachment);
+			hotspot_runtime.empty(&jvm.attachment);
 	}
 	const struct jvm_table table = { 8, 32, ZERO, ZERO, SELF, SCOPES, SCOPES };
 	jvm_layout_read(&memory, &(struct jvm_tables){ table, table }, 0, &jvm.layout);
 
 	target_close(&memory);
-	hotspot_ops.empty(&jvm.attachment);
+	hotspot_runtime.empty(&jvm.attachment);
 	map_drop(&sink.frames);
 	wick_profile_free(sink.profile);
 	return 0;

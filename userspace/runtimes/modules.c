@@ -1,6 +1,6 @@
 #include "userspace/runtimes/go/go.h"
-#include "userspace/runtimes/python/python.h"
 #include "userspace/runtimes/hotspot/jvm.h"
+#include "userspace/runtimes/python/python.h"
 #include "userspace/runtimes/runtimes.h"
 #include "userspace/runtimes/trace/trace.h"
 
@@ -9,7 +9,7 @@ const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 
 	[RUNTIME_PYTHON] = &python_runtime,
 
-	[RUNTIME_HOTSPOT] = &hotspot_ops,
+	[RUNTIME_HOTSPOT] = &hotspot_runtime,
 
 	[RUNTIME_V8] = NULL,
 

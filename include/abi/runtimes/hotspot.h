@@ -16,14 +16,17 @@ struct hotspot_briefing {
 		uint64_t start, size;
 		uint64_t segment_map; /* a byte for each segment */
 	} heaps[HOTSPOT_MAX_HEAPS];
+	uint64_t unloads; /* the address of its count of unloaded classes, or 0 */
 	uint32_t segment_shift;
 	uint32_t compile_id_offset; /* from the start of a block */
 };
 
-/** The generated code that a sample interrupted, which may be gone by the drain. */
+/** What may have changed by the drain. It ends before `block` unless the PC is in the code cache.
+ */
 struct hotspot_note {
 	struct note head;
 	uint32_t compile_id; /* means nothing unless the block holds a compiled method */
-	uint64_t block;	     /* or 0 */
+	uint64_t unloads;
+	uint64_t block; /* or 0 */
 	uint8_t code[HOTSPOT_CODE_WINDOW];
 };

@@ -35,7 +35,7 @@ public class Chains {
     }
 
     static void deep(int rounds) {
-        descend(rounds < ROUNDS ? 3 : 500, 2 * rounds); // deep
+        descend(rounds < ROUNDS ? 3 : 500, rounds); // deep
     }
 
     interface Sided { int sides(); }
@@ -59,7 +59,7 @@ public class Chains {
     static void intoVm(int rounds) { for (int i = 0; i <= rounds / 500; i++) kept = new Throwable(); } // throwable
 
     static void down(int rounds) {
-        spinInC(8 * rounds); // down
+        spinInC(rounds); // down
     }
 
     static void calledBack(int rounds) {
@@ -101,10 +101,15 @@ public class Chains {
     static void measured(String name, IntConsumer work) {
         for (int i = 0; i < WARM_UP_CALLS; i++)
             work.accept(2);
-        work.accept(ROUNDS);
         nameThread(name);
-        for (long end = cpuMillis() + millis; cpuMillis() < end;)
-            work.accept(ROUNDS); // measured
+        int rounds = ROUNDS;
+        for (long now = cpuMillis(), end = now + millis, last; now < end;) {
+            work.accept(rounds); // measured
+            last = now;
+            now = cpuMillis();
+            if (now - last < 15) // so that hardly any sample falls between two calls
+                rounds *= 2;
+        }
         nameThread("aside");
     }
 

@@ -214,7 +214,7 @@ bool jvm_blob_holds(struct jvm *jvm, struct jvm_blob *blob, bool rereads)
 			read_header(jvm, blob->start - jvm->layout.at[SIZE_OF_BLOCK_HEADER],
 				    &header) &&
 			identity_of(jvm, &header, jvm_blob_is_method(blob)) == blob->identity;
-		if (!is_there && !jvm_is_gone(jvm)) {
+		if (!is_there && !jvm_left_it(jvm, blob->epoch == jvm->compilations.epoch)) {
 			blob->is_dead = true;
 			return false;
 		}

@@ -17,7 +17,7 @@ struct jvm_blob {
 	uint32_t frame_size; /* with the return address; 0 if it is not fixed */
 	uint32_t epoch, compile_id;
 	int64_t checked_ns, used_ns;
-	int64_t doubted_ns; /* in this drain, samples may be of the code that it replaced */
+	int64_t doubted_ns; /* earlier samples may be of the code that it replaced */
 	uint64_t deopt_handlers[2];
 
 	uint64_t identity; /* a hash of the part of its header that never changes */

@@ -103,6 +103,10 @@ void jvm_watch_counters(struct jvm *jvm)
 {
 	if (!jvm->has_sought_counters)
 		seek_counters(jvm);
+	else if (!jvm->unloads.address)
+		jvm_fetch(jvm, 0, STATIC_HEAPS); /* shows whether it is gone */
+	if (jvm_is_gone(jvm))
+		return;
 	update(jvm, &jvm->compilations);
 	update(jvm, &jvm->unloads);
 }

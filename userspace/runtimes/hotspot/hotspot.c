@@ -70,16 +70,17 @@ static void prepare(struct attachment *attachment, struct runtime_sample *sample
 	jvm->java_return = 0;
 	if (last_ns == now_ns)
 		return;
-	if (!jvm->call_stub_return) {
-		if (learn_layout(jvm))
-			learn_code_cache(jvm);
+	struct hotspot_briefing briefed = jvm->code_cache;
+	if (!jvm->call_stub_return && learn_layout(jvm)) {
+		learn_code_cache(jvm);
 		if (jvm->call_stub_return)
 			withhold_code_cache(jvm, sample->process);
-		if (jvm->call_stub_return || !last_ns)
-			runtime_brief(attachment, RUNTIME_HOTSPOT, &jvm->code_cache);
 	}
 	if (jvm->call_stub_return)
 		jvm_watch_counters(jvm);
+	jvm->code_cache.unloads = jvm->unloads.address;
+	if (!last_ns || memcmp(&briefed, &jvm->code_cache, sizeof(briefed)) != 0)
+		runtime_brief(attachment, RUNTIME_HOTSPOT, &jvm->code_cache);
 }
 
 static enum stack_end step(struct attachment *attachment, struct runtime_sample *sample,
@@ -114,7 +115,7 @@ static void empty(struct attachment *attachment)
 	jvm_empty_caches(jvm_of(attachment));
 }
 
-const struct runtime_ops hotspot_ops = {
+const struct runtime_ops hotspot_runtime = {
 	.size = sizeof(struct jvm),
 	.recognise = recognise,
 	.prepare = prepare,

@@ -36,7 +36,7 @@ struct jvm {
 	VEC(struct jvm_blob *) blobs; /* by address */
 };
 
-extern const struct runtime_ops hotspot_ops;
+extern const struct runtime_ops hotspot_runtime;
 
 /** Zeros that last until the caches are emptied, or NULL. */
 void *jvm_allocate(struct jvm *jvm, size_t size);
@@ -75,6 +75,13 @@ static inline uint64_t jvm_fetch(struct jvm *jvm, uint64_t address, enum jvm_fie
 static inline bool jvm_is_gone(const struct jvm *jvm)
 {
 	return jvm->attachment.memory->is_gone;
+}
+
+/** Whether the JVM is gone, and something cached can be taken for what it last held there. */
+static inline bool jvm_left_it(const struct jvm *jvm, bool is_of_this_epoch)
+{
+	return jvm_is_gone(jvm) &&
+	       (is_of_this_epoch || (jvm->unloads.address && !jvm->unloads.value));
 }
 
 /** A number in HotSpot's UNSIGNED5 code, which from Java 20 on has no zero bytes. */

@@ -192,7 +192,9 @@ const struct jvm_method *jvm_method_at(struct jvm *jvm, uint64_t address, bool r
 	struct jvm_method *known = map_get_pointer(&jvm->methods, address);
 	if (known && known->epoch == jvm->unloads.epoch && !rereads)
 		return known;
-	return read_method(jvm, address, known, rereads) ?: jvm_is_gone(jvm) ? known : NULL;
+	return read_method(jvm, address, known, rereads)
+		       ?: known && jvm_left_it(jvm, known->epoch == jvm->unloads.epoch) ? known
+											: NULL;
 }
 
 /* The table is in the order of the class file, which need not be that of the bytecodes. */

@@ -19,7 +19,7 @@ struct jvm_method {
 	const uint8_t *lines; /* compressed, as the JVM keeps them */
 	uint32_t epoch;
 	uint16_t bytecodes_size, lines_size;
-	int64_t doubted_ns; /* in this drain, samples may be of another that was in its place */
+	int64_t doubted_ns; /* earlier samples may be of another that was in its place */
 };
 
 struct jvm_call {

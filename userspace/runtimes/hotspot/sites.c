@@ -1,13 +1,14 @@
 #include "userspace/runtimes/hotspot/sites.h"
 
 #include "userspace/runtimes/hotspot/machine.h"
+#include "userspace/unwind/infer.h"
 
 /* The first PcDesc with a scope at or after an offset; or, past them all, the last. */
 struct place {
-	uint32_t from, to; /* the offsets that lead to it; `to` is its own, or PAST_ALL */
+	uint32_t from, to; /* the offsets that lead to it; `to` is its own */
 	uint32_t scope;	   /* or 0 */
+	bool is_past_all;
 };
-#define PAST_ALL UINT32_MAX
 
 static bool find_place(struct jvm *jvm, const struct jvm_blob *blob, uint32_t offset,
 		       struct place *out)
@@ -19,7 +20,7 @@ static bool find_place(struct jvm *jvm, const struct jvm_blob *blob, uint32_t of
 	uint8_t bytes[4096];
 	size_t stride = layout->at[SIZE_OF_PC_DESC], batch = sizeof(bytes) / stride * stride;
 	size_t total = MIN(blob->pc_descs_size, MAX_PC_DESCS_SIZE);
-	*out = (struct place){ 0, PAST_ALL };
+	*out = (struct place){ 0, UINT32_MAX, .is_past_all = true };
 	for (size_t done = 0; done < total; done += batch) {
 		size_t size = MIN(total - done, batch);
 		if (!target_read(jvm->attachment.memory, blob->pc_descs + done, bytes, size))
@@ -32,7 +33,7 @@ static bool find_place(struct jvm *jvm, const struct jvm_blob *blob, uint32_t of
 				return true;
 			}
 			if (scope)
-				*out = (struct place){ at + 1, PAST_ALL, scope };
+				*out = (struct place){ at + 1, UINT32_MAX, scope, true };
 		}
 	}
 	return true;
@@ -91,7 +92,7 @@ static struct jvm_site *new_site(struct jvm *jvm, struct jvm_blob *blob, const s
 {
 	struct jvm_call calls[JVM_MAX_INLINED];
 	size_t count = place && place->scope ? read_calls(jvm, blob, place->scope, calls) : 0;
-	if (count && place->to == PAST_ALL) { /* what was inlined may have returned by now */
+	if (count && place->is_past_all) { /* what was inlined may have returned by now */
 		calls[0] = calls[count - 1];
 		count = 1;
 	}
@@ -125,9 +126,9 @@ static enum jvm_evidence evidence_in_code(struct jvm *jvm, const struct jvm_blob
 
 const struct jvm_site *jvm_site_returned_to(struct jvm *jvm, uint64_t pc)
 {
-	struct jvm_site *site = map_get_pointer(&jvm->sites, pc);
-	if (site && jvm_blob_holds(jvm, site->blob, false))
-		return site;
+	struct jvm_site *known = map_get_pointer(&jvm->sites, pc), *site;
+	if (known && jvm_blob_holds(jvm, known->blob, false))
+		return known;
 	struct jvm_blob *blob = jvm_blob_at(jvm, pc, true);
 	if (!blob)
 		return NULL;
@@ -140,8 +141,35 @@ const struct jvm_site *jvm_site_returned_to(struct jvm *jvm, uint64_t pc)
 		blob->kind == BLOB_INTERPRETER || (is_placed && blob->code + place.to == pc)
 			? RETURN_RECORDED
 			: evidence_in_code(jvm, blob, pc);
+	if (known && known->evidence != RETURN_IMPOSSIBLE && known->key != site->key)
+		site->doubted_ns = jvm->drain_ns; /* both the old code and the new call from here */
 	(void)map_put_pointer(&jvm->sites, pc, site);
 	return site;
+}
+
+/* Hot loops often lie past the last safepoint, and jump back to theirs. */
+static void follow_back(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc,
+			struct place *place)
+{
+	uint8_t bytes[1024];
+	size_t size = target_read_some(jvm->attachment.memory, pc, bytes,
+				       MIN(sizeof(bytes), blob->end - pc));
+	struct path path = path_from(pc, true);
+	enum path_event event = PATH_CONTINUES;
+	while ((event == PATH_CONTINUES || event == PATH_MAY_JUMP) && path.pc - pc < size) {
+		uint64_t done = path.pc - pc, target = 0;
+		event = path_step(&path, reader_of(bytes + done, size - done), &target);
+		struct place found;
+		if ((event == PATH_JUMPS || event == PATH_MAY_JUMP) &&
+		    target - blob->code + 1 < place->from &&
+		    find_place(jvm, blob, target - blob->code + 1, &found)) {
+			place->scope = found.scope;
+			place->is_past_all = false;
+			break;
+		}
+	}
+	place->from = pc + 1 - blob->code;
+	place->to = MAX(path.pc - blob->code, place->from);
 }
 
 /*
@@ -160,6 +188,8 @@ const struct jvm_site *jvm_site_interrupted(struct jvm *jvm, struct jvm_blob *bl
 		prologue = 0;
 	struct place place = { 0, prologue };
 	bool is_placed = offset <= prologue || find_place(jvm, blob, offset, &place);
+	if (is_placed && place.is_past_all && place.scope)
+		follow_back(jvm, blob, pc, &place);
 	struct jvm_site *site = new_site(jvm, blob, is_placed ? &place : NULL);
 	if (!site)
 		return NULL;

@@ -125,11 +125,21 @@ static void push(const struct walk *walk, uint64_t frame)
 	stack->frames[stack->count++] = frame & FRAME_NAMED ? frame : unwind_address(walk->state);
 }
 
+static bool is_in_doubt(const struct walk *walk, int64_t doubted_ns)
+{
+	if ((int64_t)walk->sample->record->time_ns <= doubted_ns)
+		return true;
+	/* Classes were unloaded after the JVM was last seen, and there is no telling which. */
+	const struct hotspot_note *note =
+		jvm_is_gone(walk->jvm) ? notes_find(&walk->sample->notes, NOTE_HOTSPOT) : NULL;
+	return note && note->unloads > walk->jvm->unloads.value;
+}
+
 static void push_calls(const struct walk *walk, uint64_t key, const struct jvm_call *calls,
 		       size_t count, int64_t doubted_ns)
 {
 	struct frame_sink *sink = walk->sample->sink;
-	push(walk, count && doubted_ns != walk->jvm->drain_ns
+	push(walk, count && !is_in_doubt(walk, doubted_ns)
 			   ? jvm_frame_of_calls(walk->jvm, sink, key, calls, count)
 			   : jvm_frame_named(sink, UNKNOWN_METHOD));
 }
@@ -363,6 +373,13 @@ static void guess_in_stub(const struct walk *walk, const struct jvm_blob *blob,
 		jvm_guess_adapting(walk->jvm, walk->step, guesses);
 }
 
+static bool is_stub(const struct walk *walk, uint64_t return_address)
+{
+	const struct jvm_site *site = jvm_site_returned_to(walk->jvm, return_address);
+	return site && site->blob->kind >= BLOB_STUB &&
+	       return_address != walk->jvm->call_stub_return;
+}
+
 static enum stack_end step_stub(const struct walk *walk, const struct jvm_blob *blob)
 {
 	push_stub(walk, blob->name);
@@ -386,10 +403,8 @@ static enum stack_end step_stub(const struct walk *walk, const struct jvm_blob *
 	/* Most of these save registers, and so hold nothing stale. */
 	for (uint64_t pushed = 0; pushed <= MAX_PUSHED && !jvm_is_gone(walk->jvm); pushed += 8) {
 		struct jvm_frame found = caller_at(walk, walk->state->sp + pushed + 8);
-		if (!jvm_heap_of(walk->jvm, found.pc))
-			continue;
 		found.fp = walk->state->fp;
-		if (leads_on(walk, found, RETURN_FOLLOWS_CALL))
+		if (leads_on(walk, found, RETURN_FOLLOWS_CALL) && !is_stub(walk, found.pc))
 			return move_to(walk, found);
 	}
 	return END_NO_UNWIND_INFO;
@@ -410,12 +425,13 @@ static enum stack_end step_interrupted(struct walk *walk)
 {
 	struct jvm *jvm = walk->jvm;
 	uint64_t pc = walk->state->pc;
-	if (walk->state->has_regs)
-		walk->note = notes_find(&walk->sample->notes, NOTE_HOTSPOT);
+	const struct hotspot_note *note = notes_find(&walk->sample->notes, NOTE_HOTSPOT);
+	if (walk->state->has_regs && note && note->head.size == sizeof(*note))
+		walk->note = note;
 	bool is_noted = walk->note && walk->note->block;
 	struct jvm_blob *blob =
 		is_noted ? jvm_blob_noted(jvm, pc, walk->note) : jvm_blob_at(jvm, pc, false);
-	if (!blob || (!is_noted && blob->doubted_ns == jvm->drain_ns))
+	if (!blob || (!is_noted && (int64_t)walk->sample->record->time_ns <= blob->doubted_ns))
 		return end_in_lost_code(walk);
 	if (blob->kind == BLOB_INTERPRETER)
 		return step_interpreted(walk);
@@ -435,7 +451,7 @@ enum stack_end jvm_step(struct jvm *jvm, struct runtime_sample *sample, struct f
 		return step_entry(&walk, "[call stub]");
 	const struct jvm_site *site =
 		site_of(&walk, &(struct jvm_frame){ state->pc, state->sp, state->fp });
-	if (!site || site->blob->doubted_ns == jvm->drain_ns)
+	if (!site)
 		return end_in_lost_code(&walk);
 	const struct jvm_blob *blob = site->blob;
 	if (blob->kind == BLOB_INTERPRETER)
