@@ -35,9 +35,16 @@ size_t text_utf8_length(const char *text, size_t size)
 	return code < smallest[length] || code > 0x10ffff || surrogate ? 0 : length;
 }
 
+/* Line and paragraph separators, and the marks that reorder the text after them. */
+static bool is_layout_mark(const uint8_t *c)
+{
+	return c[0] == 0xe2 && ((c[1] == 0x80 && c[2] >= 0xa8 && c[2] <= 0xae) ||
+				(c[1] == 0x81 && c[2] >= 0xa6 && c[2] <= 0xa9));
+}
+
 static bool is_control(const uint8_t *c)
 {
-	return c[0] < 0x20 || c[0] == 0x7f || (c[0] == 0xc2 && c[1] < 0xa0);
+	return c[0] < 0x20 || c[0] == 0x7f || (c[0] == 0xc2 && c[1] < 0xa0) || is_layout_mark(c);
 }
 
 size_t text_plain_length(const char *text, size_t size)

@@ -1,6 +1,5 @@
 #include "symbolizer/cache_dir.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <linux/magic.h>
 #include <sys/mman.h>
@@ -52,6 +51,23 @@ static bool is_cached_file(const char *name)
 	       text_ends_with(name, CACHE_MISS_SUFFIX);
 }
 
+struct listing {
+	int dir_fd;
+	VEC(struct cached_file) files;
+};
+
+static int list_file(const char *name, void *context)
+{
+	struct listing *listing = context;
+	struct stat status;
+	if (!is_cached_file(name) ||
+	    fstatat(listing->dir_fd, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
+		return 0;
+	return vec_push(&listing->files,
+			(struct cached_file){ timespec_ns(status.st_mtim),
+					      roundup(status.st_size + 1, 4096), strdup(name) });
+}
+
 void cache_dir_trim(struct cache_dir *cache)
 {
 	/* Trimming leaves room for what may be written before the next. */
@@ -60,30 +76,18 @@ void cache_dir_trim(struct cache_dir *cache)
 		return;
 	cache->written = 0;
 	cache->was_trimmed = true;
-	AUTO(fd) int fd = openat(cache->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *dir = fd < 0 ? NULL : fdopendir(fd);
-	if (!dir)
-		return;
-	fd = -1;
-	AUTO(vec) VEC(struct cached_file) files = { 0 };
-	struct stat status;
-	for (struct dirent *entry; (entry = readdir(dir)) && vec_reserve(&files, 1) == 0;)
-		if (is_cached_file(entry->d_name) &&
-		    fstatat(cache->fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) == 0)
-			files.items[files.count++] =
-				(struct cached_file){ timespec_ns(status.st_mtim),
-						      roundup(status.st_size + 1, 4096),
-						      strdup(entry->d_name) };
-	closedir(dir);
-	vec_sort(&files, compare_newest_first);
+	struct listing listing = { cache->fd };
+	directory_each(cache->fd, list_file, &listing);
+	vec_sort(&listing.files, compare_newest_first);
 	uint64_t kept = 0;
-	vec_each(file, &files) {
+	vec_each(file, &listing.files) {
 		if (kept + file->size <= cache->limit - slack)
 			kept += file->size;
 		else if (file->name)
 			unlinkat(cache->fd, file->name, 0);
 		free(file->name);
 	}
+	vec_free(&listing.files);
 }
 
 int cache_dir_scratch(const struct cache_dir *cache, uint64_t memory_room, uint64_t *room)

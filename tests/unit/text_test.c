@@ -39,6 +39,7 @@ static void printed_text_cannot_steer_a_terminal(void **state)
 		{ "plain \xc3\xa9\xf0\x9f\x94\xa5", "plain \xc3\xa9\xf0\x9f\x94\xa5" },
 		{ "\033[2J\n", "\\x1b[2J\\x0a" },
 		{ "\xc2\x9b", "\\xc2\\x9b" },
+		{ "a\xe2\x80\xaez", "a\\xe2\\x80\\xaez" }, // NOLINT(misc-misleading-bidirectional)
 		{ "cut \xe2\x82", "cut \\xe2\\x82" },
 		{ "\xc0\xaf\xed\xa0\x80", "\\xc0\\xaf\\xed\\xa0\\x80" },
 	};
