@@ -12,3 +12,9 @@ run-e2e: all workloads $(E2E_TESTS)
 $(E2E_TESTS): $(wildcard tests/e2e/*.go) tests/e2e/go.mod tests/e2e/go.sum
 	@mkdir -p $(@D)
 	cd tests/e2e && CGO_ENABLED=0 GOARCH=$(DEBIAN_ARCH) go test -c -vet=off -ldflags=-w -o $(abspath $@)
+
+# sudo make soak [SOAK=30m]
+SOAK ?= 30m
+.PHONY: soak
+soak:
+	WICK_SOAK=$(SOAK) $(MAKE) run-e2e TESTS='^TestSoak'

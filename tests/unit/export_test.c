@@ -102,20 +102,19 @@ static void cursor_files(void **state)
 {
 	static const struct {
 		const char *name, *text;
-		int rc;
-		size_t ranges;
+		size_t ranges; /* a damaged one starts afresh */
 	} rows[] = {
-		{ "progress", "after 5\nwindow 9 77\nsent 0 4\nsent 8 9\n", 0, 2 },
-		{ "torn append", "after 5\nwindow 9 77\nsent 0 4\nsent 8 1", 0, 1 },
-		{ "empty", "", -EBADMSG },
-		{ "backwards", "after 5\nsent 4 0\n", -EBADMSG },
-		{ "past the end of time", "after 99999999999999999999\n", -EBADMSG },
+		{ "progress", "after 5\nwindow 9 77\nsent 0 4\nsent 8 9\n", 2 },
+		{ "torn append", "after 5\nwindow 9 77\nsent 0 4\nsent 8 1", 1 },
+		{ "empty", "", 0 },
+		{ "backwards", "after 5\nsent 4 0\n", 0 },
+		{ "past the end of time", "after 99999999999999999999\n", 0 },
 	};
 	for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
 		AUTO(cursor) struct cursor cursor = CURSOR_INIT;
 		write_file(FILE_NAME, rows[i].text);
 		int rc = cursor_open(&cursor, dir_fd, FILE_NAME, 0, NULL);
-		if (rc != rows[i].rc || cursor.sent.count != rows[i].ranges)
+		if (rc < 0 || cursor.sent.count != rows[i].ranges)
 			fail_msg("%s: got %d and %zu ranges", rows[i].name, rc, cursor.sent.count);
 	}
 }

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/log.h"
 #include "base/text.h"
 #include "userspace/formats/window_name.h"
 
@@ -131,6 +132,25 @@ static int visit_window(const char *name, void *context)
 	return is_pending ? vec_push(&cursor->pending, window) : 0;
 }
 
+/* Its date tells about how far it had got. @return the time from which to send windows again. */
+static int64_t restart_damaged(struct cursor *cursor)
+{
+	enum {
+		OVERLAP_MS = 60000
+	};
+	struct stat status = { 0 };
+	fstatat(cursor->dir_fd, cursor->file, &status, 0);
+	struct cursor fresh = CURSOR_INIT;
+	fresh.dir_fd = cursor->dir_fd;
+	memcpy(fresh.file, cursor->file, sizeof(fresh.file));
+	cursor_drop(cursor);
+	*cursor = fresh;
+	log_warning("the store's %s is damaged; sending the windows from a minute before it was "
+		    "last written, some perhaps again",
+		    cursor->file);
+	return timespec_ns(status.st_mtim) / NS_PER_MS - OVERLAP_MS;
+}
+
 int cursor_open(struct cursor *cursor, int dir_fd, const char *file, int64_t since_ms,
 		struct wick_error *err)
 {
@@ -139,11 +159,10 @@ int cursor_open(struct cursor *cursor, int dir_fd, const char *file, int64_t sin
 	snprintf(cursor->file, sizeof(cursor->file), "%s", file);
 	int rc = load(cursor);
 	bool is_new = rc == -ENOENT;
-	if (rc == -EBADMSG)
-		return error_set(err, rc,
-				 "the store's %s is damaged; delete it, and set backfill to send "
-				 "stored windows",
-				 file);
+	if (rc == -EBADMSG) {
+		since_ms = MIN(since_ms, restart_damaged(cursor));
+		is_new = true;
+	}
 	if (rc < 0 && !is_new)
 		return error_sys(err, rc, "read the store's %s", file);
 	struct scan scan = { cursor, is_new ? since_ms : 0, cursor->pending };
