@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -14,6 +15,23 @@ import (
 // Not parallel: its flood of mapping records reaches every recording on the host.
 func TestResourcesManyMappings(t *testing.T) {
 	runCases(t, []stackCase{{name: "many_mappings", program: workload(t, "many_mappings"), ms: 600, chains: []string{fromMain + "burn"}}})
+}
+
+func TestResourcesCostlyUnwindDataHarmsOnlyItsOwner(t *testing.T) {
+	t.Parallel()
+	// While wick is stopped it converts no page, which would end the cost.
+	shell, proceed := gatedShell(t, `read _; "$1" 500; "$2" 100; echo done; read _`, workload(t, "costly"), workload(t, "split"))
+	r := startRecord(t, "-p", fmt.Sprint(shell.pid))
+	r.signal(syscall.SIGSTOP)
+	proceed()
+	shell.waitForOutput("done")
+	r.signal(syscall.SIGCONT)
+	rec := r.stop()
+	costly := rec.samples.labelled("comm", "costly")
+	cut := costly.where(func(s sample) bool { return s.truncation() == "too costly" })
+	expectAtLeast(t, cut, costly.count()/2, "are cut for their cost")
+	expectShare(t, cut, 0.99, "keep their leaf", func(s sample) bool { return s.has("burn") })
+	expectExact(t, rec.samples.labelled("comm", "split"), splitChains...)
 }
 
 func TestResourcesInstantProcesses(t *testing.T) {

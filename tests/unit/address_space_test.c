@@ -93,9 +93,33 @@ static void anonymous_code_outdates_only_files(void **state)
 	assert_int_equal(space->serial, over_file.serial);
 }
 
+static void long_lists_grow_at_both_ends_and_refuse_the_worst_order(void **state)
+{
+	enum {
+		COUNT = 20000
+	};
+	static struct mapped_inode file;
+	AUTO(address_space) struct address_space *outwards = address_space_new();
+	AUTO(address_space) struct address_space *inwards = address_space_new();
+	int refused = 0;
+	for (uint64_t i = 0; i < 2 * COUNT; i++) {
+		uint64_t page = i % 2 ? COUNT + i / 2 : COUNT - 1 - i / 2;
+		struct mapping added = { page * PAGE, (page + 1) * PAGE, page, .file = &file };
+		assert_int_equal(address_space_map(&outwards, &added), 0);
+		page = i % 2 ? 2 * COUNT - i : i;
+		added = (struct mapping){ (page + i % 2 * 2 * COUNT) * PAGE, .file = &file };
+		added.end = added.start + PAGE;
+		refused = refused ?: address_space_map(&inwards, &added);
+	}
+	for (uint64_t page = 0; page < 2 * COUNT; page++)
+		assert_int_equal(address_space_find(outwards, page * PAGE)->offset, page);
+	assert_int_equal(refused, -E2BIG);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
+		cmocka_unit_test(long_lists_grow_at_both_ends_and_refuse_the_worst_order),
 		cmocka_unit_test(overlaps_and_forks_agree_with_a_page_table),
 		cmocka_unit_test(only_replacing_sampled_code_is_volatile),
 		cmocka_unit_test(anonymous_code_outdates_only_files),

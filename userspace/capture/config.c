@@ -48,7 +48,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 	size_t for_sources = sources_bytes(config, cpus);
 	if (for_sources) /* their samples come in bursts, at no known rate */
 		ring_wanted = MAX(ring_wanted, 8 * MIB);
-	size_t ring_allowed = round_down_pow2(limit / 6 / howmany(cpus, CPUS_PER_RING));
+	size_t ring_allowed = round_down_pow2(limit / 8 / howmany(cpus, CPUS_PER_RING));
 	size_t cells = round_down_pow2(MIN(cpus * 512 * KIB, limit / 16) / sizeof(union cell));
 	struct budget budget = {
 		.ring = MAX(MIN(ring_wanted, ring_allowed), 512 * KIB),
@@ -60,7 +60,7 @@ struct budget budget_plan(const struct capture_config *config, unsigned cpus)
 		.runtimes = limit / 16,
 		.sources = for_sources,
 		.curl = config->labels.watches_pods || config->labels.api_url ? CURL_BYTES : 0,
-		.window = limit / (cpus > CPUS_PER_RING ? 7 : 12),
+		.window = MIN(limit / 14 + cpus * 96 * KIB, limit / 7),
 		.descriptors = plan_descriptors(cpus),
 	};
 	budget.in_kernel =

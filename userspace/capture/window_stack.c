@@ -21,6 +21,7 @@ const char *stack_end_name(enum stack_end end)
 		[END_FILE_GONE] = "file gone",
 		[END_STALE_MAPPING] = "stale mapping",
 		[END_RING_FULL] = "ring full",
+		[END_TOO_COSTLY] = "too costly",
 		[END_32_BIT] = "32-bit",
 		[END_OTHER_PID_NAMESPACE] = "other pid namespace",
 	};

@@ -14,7 +14,8 @@ void address_space_free(struct address_space *space)
 		return;
 	vec_each(mapping, &space->mappings)
 		mapping_retain(mapping, -1);
-	vec_free(&space->mappings);
+	if (space->mappings.items)
+		free(space->mappings.items - space->front_room);
 	address_space_free(space->data);
 	free(space);
 }
@@ -85,6 +86,38 @@ static void join_anonymous(struct mapping *added, const struct mapping *covered,
 	}
 }
 
+/* For two more at the low end, and once that has proved costly, at the high end too. */
+static int make_room(struct address_space *space)
+{
+	size_t count = space->mappings.count;
+	bool wants_front = space->shift_debt || space->front_room;
+	if (space->mappings.capacity - count >= 2 && (!wants_front || space->front_room >= 2))
+		return 0;
+	size_t front = wants_front ? count / 2 + 2 : 0, capacity = MAX(count + count / 2 + 2, 12);
+	struct mapping *block = reallocarray(NULL, front + capacity, sizeof(*block));
+	if (!block)
+		return -ENOMEM;
+	if (space->mappings.items) {
+		memcpy(block + front, space->mappings.items, count * sizeof(*block));
+		free(space->mappings.items - space->front_room);
+	}
+	space->mappings.items = block + front;
+	space->mappings.capacity = capacity;
+	space->front_room = front;
+	return 0;
+}
+
+/* Thousands of mappings that each come in the middle would each move half of the others. */
+static bool can_shift(struct address_space *space, size_t count)
+{
+	enum {
+		FREE_SHIFTS = 1024,
+		MAX_DEBT = 4 << 20
+	};
+	space->shift_debt = MAX(space->shift_debt + count, FREE_SHIFTS) - FREE_SHIFTS;
+	return space->shift_debt <= MAX_DEBT;
+}
+
 static int add_mapping(struct address_space **owner, const struct mapping *mapping)
 {
 	/* A JIT reports the same pages whenever it makes them executable again. */
@@ -95,7 +128,7 @@ static int add_mapping(struct address_space **owner, const struct mapping *mappi
 		return 0;
 	if ((*owner)->mappings.count >= ADDRESS_SPACE_MAX_MAPPINGS)
 		return -E2BIG;
-	if (unshare_space(owner) < 0 || vec_reserve(&(*owner)->mappings, 2) < 0)
+	if (unshare_space(owner) < 0 || make_room(*owner) < 0)
 		return -ENOMEM;
 
 	struct address_space *space = *owner;
@@ -121,14 +154,25 @@ static int add_mapping(struct address_space **owner, const struct mapping *mappi
 		parts[count++].end = added.start;
 	}
 
+	ptrdiff_t growth = (ptrdiff_t)count - (ptrdiff_t)(last - first);
+	size_t below = space->mappings.count - last;
+	bool moves_front = growth > 0 && (size_t)growth <= space->front_room && first < below;
+	if (growth && !can_shift(space, moves_front ? first : below))
+		return -E2BIG;
 	for (size_t i = 0; i < count; i++)
 		mapping_retain(&parts[i], 1);
 	for (size_t i = first; i < last; i++)
 		mapping_retain(&items[i], -1);
-	memmove(items + first + count, items + last,
-		(space->mappings.count - last) * sizeof(*items));
+	if (moves_front) {
+		items = space->mappings.items =
+			memmove(items - growth, items, first * sizeof(*items));
+		space->front_room -= growth;
+		space->mappings.capacity += growth;
+	} else {
+		memmove(items + first + count, items + last, below * sizeof(*items));
+	}
 	memcpy(items + first, parts, count * sizeof(*items));
-	space->mappings.count += count - (last - first);
+	space->mappings.count += growth;
 	space->serial = MAX(space->serial, added.serial);
 	return 0;
 }

@@ -17,6 +17,8 @@ struct address_space {
 	uint64_t program_address;   /* somewhere in the main program's code, or 0 */
 	struct address_space *data; /* the mappings that are not code, if those are kept */
 	uint32_t references;
+	uint32_t front_room; /* free places in the same block, before the first mapping */
+	uint32_t shift_debt; /* see can_shift() */
 };
 
 struct address_space *address_space_new(void);
@@ -26,7 +28,7 @@ DEFINE_DROP(address_space)
 
 /**
  * Add `mapping` in place of whatever it covers. `*owner` is copied first if it is shared.
- * @return 0, -ENOMEM or -E2BIG.
+ * @return 0; -ENOMEM; -E2BIG if there are too many, or they keep coming in the worst order.
  */
 int address_space_map(struct address_space **owner, const struct mapping *mapping);
 /** The highest mapping that reaches into the range. Valid until the next address_space_map(). */
@@ -44,7 +46,9 @@ static inline size_t address_space_bytes(const struct address_space *space)
 	size_t bytes = 0;
 	for (size_t sharers = 1; space; space = space->data) {
 		sharers *= space->references;
-		bytes += (sizeof(*space) + vec_bytes(&space->mappings)) / sharers;
+		bytes += (sizeof(*space) + vec_bytes(&space->mappings) +
+			  space->front_room * sizeof(struct mapping)) /
+			 sharers;
 	}
 	return bytes;
 }

@@ -7,6 +7,7 @@
 
 /* The exit record comes before the kernel has finished tearing the process down. */
 #define LINGER_NS NS_PER_SECOND
+#define MANY_MAPPINGS 1024
 
 void processes_init(struct processes *table, size_t descriptors)
 {
@@ -129,6 +130,9 @@ void processes_map(struct processes *table, uint32_t pid, const struct kernel_ma
 	if (!can_change(table, process->space) ||
 	    mapping_make(table, mapping, time_ns, &added) < 0 ||
 	    address_space_map(&process->space, &added) < 0) {
+		/* /proc has to serve, and with so many mappings that is slow. */
+		if (process->space->mappings.count > MANY_MAPPINGS)
+			process->load_due_ns = process->loaded_ns + NS_PER_SECOND;
 		address_space_free(MOVE(process->space));
 	} else if (!process->space->program_address && added.file && !added.data_use) {
 		/* exec maps the program before its interpreter. */
@@ -217,6 +221,7 @@ static bool load_space(struct processes *table, struct process *process, uint32_
 	set_comm(process, stat.comm);
 	process->serial = ++table->last_serial;
 	process->is_doubted = false;
+	process->loaded_ns = table->files.now_ns;
 	process->donor = 0;
 	return true;
 }
@@ -229,7 +234,7 @@ static void process_load(struct processes *table, struct process *process, uint3
 		return;
 	uint32_t donor_pid = process->donor;
 	if (!donor_pid || !load_space(table, process, donor_pid, layout)) {
-		process->load_failed_ns = table->files.now_ns;
+		process->load_due_ns = table->files.now_ns + 1; /* the next drain */
 		return;
 	}
 	/* Its later children then need no loading. */
@@ -253,11 +258,12 @@ struct process *processes_of_sample(struct processes *table, const struct sample
 	if (!process)
 		return NULL;
 	process->witness.tid = sample->tid;
+	process->cgroup_id = sample->cgroup_id;
 	process->active_ns = (int64_t)sample->time_ns;
 	if (!sample->space_key)
 		return process;
 	process->space_key = sample->space_key;
-	if (!process_space(process) && process->load_failed_ns != table->files.now_ns)
+	if (!process_space(process) && table->files.now_ns >= process->load_due_ns)
 		process_load(table, process, sample->layout);
 	return process;
 }

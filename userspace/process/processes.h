@@ -13,10 +13,12 @@ struct process {
 	struct address_space *space; /* NULL until it is known */
 	uint64_t serial;	     /* changes with its labels */
 	uint64_t space_key;	     /* BPF's name for it, or 0 before its first sample */
+	uint64_t cgroup_id;	     /* at its last sample */
 	uint32_t donor;		     /* while `space` is NULL: an ancestor with the same mappings */
 	bool is_doubted;	     /* records may have been lost since `space` was built */
 	int64_t started_ns, exited_ns; /* or 0 */
-	int64_t active_ns, load_failed_ns;
+	int64_t active_ns;
+	int64_t loaded_ns, load_due_ns; /* when /proc was last read, and may be next */
 
 	/** What BPF has been given. */
 	struct publication {

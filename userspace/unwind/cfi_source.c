@@ -24,6 +24,7 @@ struct reader binary_view_read(struct binary_view *view, struct read_cache *cach
 		ssize_t got = vec_reserve(&cache->bytes, wanted) < 0
 				      ? -1
 				      : pread(view->fd, cache->bytes.items, wanted, (off_t)offset);
+		view->work += wanted / 2;
 		cache->binary_id = view->binary_id;
 		cache->offset = offset;
 		cache->bytes.count = MAX(got, 0);
@@ -63,6 +64,7 @@ static uint64_t read_entry(const struct cfi_section *section, struct binary_view
 	uint64_t size = cfi_entry_size(binary_view_read(view, cache, at, MIN(left, 12)));
 	if (size > MIN(left, cache == &view->cie ? MAX_CIE_SIZE : MAX_ENTRY_SIZE))
 		return 0;
+	view->work += size;
 	struct reader bytes = binary_view_read(view, cache, at, size);
 	return cfi_entry_parse(bytes, offset, section->extent.vaddr + offset, section->is_eh_frame,
 			       out)

@@ -20,6 +20,7 @@ struct binary_view {
 	int fd;
 	uint32_t binary_id;
 	const struct elf_layout *elf;
+	uint64_t work; /* only grows: about one for each byte that was read or interpreted */
 	struct read_cache table, fde, cie, code;
 	/* For Go's tables, with the file that it last served. */
 	struct pager pager;

@@ -8,6 +8,7 @@ struct walk {
 	struct stack_memory memory;
 	struct unwind_state state;
 	bool notes_wants;
+	uint64_t work_limit; /* of the view */
 	/* Following every register costs a search of the CFI for each frame, so it is a second try.
 	 */
 	bool follows_registers;
@@ -62,11 +63,17 @@ static struct rule rule_below_root(struct walk *walk)
 	return (struct rule){ size, RULE_OFFSET, REG_SP, .fp_slot = -1, .ra_slot = -1 };
 }
 
+static bool has_overspent(const struct walk *walk)
+{
+	return walk->unwinder->view.work >= walk->work_limit;
+}
+
 static struct rule find_rule(struct walk *walk, struct mapping *mapping, uint64_t vaddr,
 			     struct code_range *range)
 {
 	struct unwinder *unwinder = walk->unwinder;
-	struct binary_rules *rules = unwinder_open(unwinder, walk->process, mapping);
+	struct binary_rules *rules =
+		has_overspent(walk) ? NULL : unwinder_open(unwinder, walk->process, mapping);
 	if (!rules)
 		return (struct rule){ .kind = RULE_MISSING };
 	struct rule rule =
@@ -196,7 +203,9 @@ static enum stack_end walk_frames(struct walk *walk, struct user_stack *stack)
 			unwinder_want(walk->unwinder, walk->process, address);
 
 		struct rule rule = rule_of_frame(walk, mapping, address);
-		if (rule.kind == RULE_MISSING)
+		if ((rule.kind == RULE_MISSING || walk->follows_registers) && has_overspent(walk))
+			end = END_TOO_COSTLY;
+		else if (rule.kind == RULE_MISSING)
 			end = END_FILE_GONE;
 		else if (walk->follows_registers)
 			end = step_with_registers(walk, mapping, &rule);
@@ -216,6 +225,9 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
 	walk.process = process;
 	walk.foreign = foreign;
 	walk.notes_wants = unwinder_note_cold(unwinder, process);
+	uint64_t work_before = unwinder->view.work;
+	walk.work_limit = work_before + allowance_left(&unwinder->allowances, process,
+						       unwinder->processes->files.now_ns);
 	stack_memory_init(&walk.memory, stack_pieces);
 	stack_memory_add_notes(&walk.memory, notes);
 	size_t walked = stack->count;
@@ -227,4 +239,5 @@ void unwinder_finish(struct unwinder *unwinder, struct process *process,
 		stack->end = walk_frames(&walk, stack);
 		walk.follows_registers = true;
 	} while (stack->end == END_COLD);
+	allowance_spend(&unwinder->allowances, process, unwinder->view.work - work_before);
 }

@@ -79,6 +79,7 @@ static struct rule follow_to_return(struct binary_view *view, uint64_t pc, bool 
 	for (int steps = 0; steps < MAX_INSTRUCTIONS; steps++) {
 		uint64_t target = 0;
 		struct rule rule;
+		view->work += MAX_INSTRUCTION_SIZE / 2;
 		enum path_event event = path_step(&path, code_at(&code, view, path.pc), &target);
 		if (event == PATH_IS_SIGNAL_RETURN && !steps)
 			return (struct rule){ .kind = RULE_SIGNAL };

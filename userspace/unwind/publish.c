@@ -141,8 +141,12 @@ static void publish(struct unwinder *unwinder, struct process *process, uint64_t
 			  !has_span(unwinder->tables, process, mapping);
 	if (lacks_span || spans_need_writing(unwinder, process))
 		publish_spans(unwinder, process);
-	if (mapping && mapping->segment && can_afford(unwinder, process))
-		publish_page(unwinder, process, mapping, mapping_elf_vaddr(mapping, address));
+	if (!mapping || !mapping->segment || !can_afford(unwinder, process) ||
+	    !allowance_left(&unwinder->allowances, process, now_ns))
+		return;
+	uint64_t work_before = unwinder->view.work;
+	publish_page(unwinder, process, mapping, mapping_elf_vaddr(mapping, address));
+	allowance_spend(&unwinder->allowances, process, unwinder->view.work - work_before);
 }
 
 void unwinder_publish(struct unwinder *unwinder)

@@ -1,5 +1,6 @@
 /** @file State that the cold walk and the publisher share. */
 #pragma once
+#include "userspace/unwind/allowance.h"
 #include "userspace/unwind/rules.h"
 #include "userspace/unwind/unwinder.h"
 
@@ -22,6 +23,7 @@ struct unwinder {
 	uint64_t code_mask;
 	struct map rules_by_binary;
 	struct binary_view view;
+	struct allowances allowances;
 	cell_list cells;
 	VEC(struct want) wants;
 	size_t cells_owed;
