@@ -147,10 +147,12 @@ VERIFIED_ONCE int note_go_label_list(uint64_t labels)
 	return 0;
 }
 
-VERIFIED_ONCE int note_go(uint64_t subject)
+VERIFIED_ONCE int note_go(uint64_t space_key, uint64_t program_key)
 {
 	struct scratch *scratch = scratch_get();
-	const struct go_briefing *briefing = briefing_of(subject, RUNTIME_GO);
+	const struct go_briefing *briefing = briefing_of(space_key, RUNTIME_GO);
+	if (!briefing)
+		briefing = briefing_of(program_key, RUNTIME_GO);
 	if (!scratch || !briefing)
 		return 0;
 	struct unwind_state *state = &scratch->cold.state;

@@ -13,12 +13,13 @@ VERIFIED_ONCE int note_runtimes(void)
 	if (!scratch)
 		return 0;
 	uint32_t kinds = briefed_kinds(scratch->sample.space_key);
-	if (kinds & 1 << RUNTIME_GO)
-		note_go(scratch->sample.space_key);
 	/* A process without spans may be one that user space has not met yet. */
 	uint64_t program_key = scratch->cold.program_key = scratch->spans ? 0 : find_program_key();
 	scratch->glue.loops = 0;
-	if ((kinds | (program_key ? briefed_kinds(program_key) : 0)) & 1 << RUNTIME_PYTHON)
+	uint32_t all_kinds = kinds | (program_key ? briefed_kinds(program_key) : 0);
+	if (all_kinds & 1 << RUNTIME_GO)
+		note_go(scratch->sample.space_key, program_key);
+	if (all_kinds & 1 << RUNTIME_PYTHON)
 		note_python(scratch->sample.space_key, program_key);
 
 	if (kinds & 1 << RUNTIME_HOTSPOT)

@@ -11,7 +11,7 @@ BENCHES += overhead
 BENCH_PROGRAMS := $(patsubst tests/bench/programs/%.c,$(BUILD)/bench/%,$(wildcard tests/bench/programs/*.c))
 
 .PHONY: bench-overhead
-bench-overhead: $(BUILD)/wick $(BENCH_PROGRAMS) $(BUILD)/bench/receiver
+bench-overhead: $(BUILD)/wick $(BENCH_PROGRAMS) $(BUILD)/bench/receiver $(BUILD)/bench/service
 	$(RUN_BENCH) tests/bench/overhead.py $(BENCH_ARGS)
 
 $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/programs/%.c
@@ -19,4 +19,6 @@ $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/programs/%.c
 	$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer -o $@ $<
 
 $(BUILD)/bench/receiver: $(wildcard tests/bench/receiver/*)
-	cd tests/bench/receiver && CGO_ENABLED=0 go build -buildvcs=false -o $(abspath $@)
+$(BUILD)/bench/service: $(wildcard tests/bench/programs/service/*)
+$(BUILD)/bench/receiver $(BUILD)/bench/service:
+	cd $(<D) && CGO_ENABLED=0 go build -buildvcs=false -o $(abspath $@)

@@ -119,6 +119,7 @@ def on_each_cpu(program: str, *arguments: str) -> Callable[[Path], Sequence[Comm
 WORKLOADS = {
     "idle": Workload(lambda _: []),
     "native": Workload(on_each_cpu("deep", "spin")),
+    "go": Workload(lambda _: [[PROGRAMS / "service"]]),
     "build": Workload(build_commands, repeated=True, needs=("gcc",), jobs_have_children=True),
     "large": Workload(large_commands, repeated=True, needs=("clang", "rustc"), warm_up_s=1),
     "chromium": Workload(chromium_commands, needs=("chromium",), warm_up_s=4),

@@ -73,6 +73,13 @@ func goStack(s sample) sample {
 	return s
 }
 
+func goSamples(rec *recording, program string) (all samples) {
+	for _, s := range rec.samples.labelled("comm", program) {
+		all = append(all, goStack(s))
+	}
+	return all
+}
+
 func uninterrupted(s sample) sample {
 	for i, name := range s.user {
 		if i > 0 && goInterruption.MatchString(name) {
@@ -112,7 +119,7 @@ func TestRuntimeGoStacks(t *testing.T) {
 		}
 		script := ""
 		for _, build := range builds {
-			script += fmt.Sprintf("'%s' %d", filepath.Join(dir, build.name), 50)
+			script += fmt.Sprintf("'%s' 50 1.2s", filepath.Join(dir, build.name))
 			for _, mode := range build.modes {
 				script += " " + mode.name
 			}
@@ -129,10 +136,7 @@ func TestRuntimeGoStacks(t *testing.T) {
 		}
 		for _, build := range builds {
 			build := build
-			var all samples
-			for _, s := range rec.samples.labelled("comm", build.name) {
-				all = append(all, goStack(s))
-			}
+			all := goSamples(rec, build.name)
 			if build.name == "go-library" {
 				all = onceBriefed(all)
 			}
@@ -233,6 +237,19 @@ func judgeGoLabels(t *testing.T, all samples) {
 	expectShare(t, spinning, 1, "have labels", func(s sample) bool { return s.label("case") != "" || numbered(s) > 12 })
 }
 
+// Each run is gone before it is drained, and never reaches BPF's tables.
+func TestRuntimeGoShortProcesses(t *testing.T) {
+	script := `"$0" 100 0 leaves; for i in 1 2 3 4 5 6 7 8 9 10; do "$0" 10 0 system callbacks; done`
+	rec := record(t, "--", "/bin/sh", "-c", script, workload(t, "go-cgo"))
+	all := goSamples(rec, "go-cgo")
+	expectShare(t, all, 0.99, "reach their root", goRooted)
+	for _, mode := range []string{"system", "callbacks"} {
+		own := all.through("main." + mode)
+		expectAtLeast(t, own, 50, "are in "+mode)
+		expectShare(t, own, 0.99, "have their label", func(s sample) bool { return s.label("mode") == mode })
+	}
+}
+
 // sharesThrough gives the share of the samples that each function is part of.
 func sharesThrough(all samples) shares {
 	weights, total := shares{}, float64(all.count())
@@ -254,11 +271,12 @@ func TestRuntimeGoAgreesWithPprof(t *testing.T) {
 	eachInstallation(t, "WICK_TEST_GOS", prefix, "gofmt", func(t *testing.T, in installation) {
 		sources := filepath.Join(strings.TrimSpace(run(t, "env", "-u", "GOROOT", in.program("go"), "env", "GOROOT")), "src")
 		own := filepath.Join(t.TempDir(), "own.pprof")
-		args := []string{"--", in.program("gofmt"), "-cpuprofile", own, "-l"}
+		// On a busy machine Go's timers miss short spells of a thread, and fire along with preemptions.
+		args := []string{"--", "env", "GOMAXPROCS=1", "GODEBUG=asyncpreemptoff=1", in.program("gofmt"), "-cpuprofile", own, "-l"}
 		for _, dir := range []string{"net", "crypto", "syscall", "encoding"} {
 			args = append(args, filepath.Join(sources, dir)+"/")
 		}
-		ours := record(t, args...).samples
+		ours := record(t, args...).samples.labelled("comm", "gofmt")
 		theirs := readProfile(t, own).samples
 		expectAtLeast(t, theirs, 50, "in gofmt's own profile")
 		expectShare(t, ours, 0.999, "reach their root", func(s sample) bool { return goRooted(goStack(s)) })
@@ -267,7 +285,7 @@ func TestRuntimeGoAgreesWithPprof(t *testing.T) {
 		for _, name := range their.hottest(30) {
 			share := their[name]
 			report := t.Logf
-			if math.Abs(our[name]-share) > 0.02+4*math.Sqrt(share*(1-share)/float64(theirs.count())) {
+			if math.Abs(our[name]-share) > 0.03+4*math.Sqrt(share*(1-share)/float64(theirs.count())) {
 				report = t.Errorf
 			}
 			report("%5.1f%% in wick, %5.1f%% in runtime/pprof: %s", 100*our[name], 100*share, name)

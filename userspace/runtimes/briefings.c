@@ -42,6 +42,20 @@ void briefings_remove(struct briefings *briefings, uint64_t subject, enum runtim
 	bpf_map_delete_elem(briefings->map_fd, &key);
 }
 
+void briefings_put_program(struct briefings *briefings, uint64_t program_key,
+			   enum runtime_kind kind, const void *data, size_t size)
+{
+	if (!briefings_put(briefings, program_key, kind, data, size))
+		return;
+	struct briefed *programs = briefings->programs;
+	for (size_t i = 0; i < MAX_BRIEFED_PROGRAMS; i++)
+		if (programs[i].subject == program_key && programs[i].kind == kind)
+			return;
+	struct briefed *oldest = &programs[briefings->programs_briefed++ % MAX_BRIEFED_PROGRAMS];
+	briefings_remove(briefings, oldest->subject, oldest->kind);
+	*oldest = (struct briefed){ program_key, kind };
+}
+
 void briefings_give_receipt(struct briefings *briefings, uint64_t id)
 {
 	volatile uint32_t *slots = briefings->receipts;

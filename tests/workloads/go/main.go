@@ -1,5 +1,5 @@
-// stacks MS [MODE...] runs each mode for MS of CPU time, rests while wick catches up, and runs them
-// all again. A mode's goroutines carry its name in the label "mode".
+// stacks MS REST [MODE...] runs each mode for MS of CPU time. With a REST, such as 1s, it then waits
+// for wick to catch up and runs them all again. A mode's goroutines carry its name in the label "mode".
 package main
 
 import (
@@ -205,17 +205,23 @@ func worker() {
 	done <- true
 }
 
+func runModes() {
+	for _, current = range os.Args[3:] {
+		go worker()
+		<-done
+	}
+}
+
 func main() {
 	ms, err := strconv.Atoi(os.Args[1])
 	if err != nil {
 		panic(err)
 	}
 	allowance = time.Duration(ms) * time.Millisecond
-	for _, rest := range []time.Duration{1200 * time.Millisecond, 0} {
-		for _, current = range os.Args[2:] {
-			go worker()
-			<-done
-		}
+	rest, _ := time.ParseDuration(os.Args[2])
+	runModes()
+	if rest > 0 {
 		time.Sleep(rest)
+		runModes()
 	}
 }

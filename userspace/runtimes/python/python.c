@@ -1,7 +1,6 @@
 #include "userspace/runtimes/python/python.h"
 
 enum {
-	MAX_PROGRAMS = 128,
 	/* An activation of the loop takes two to ten native frames. */
 	DEEP_LOOPS = 16,
 	DEEP_LOOPS_WITH_GLUE = 150,
@@ -9,9 +8,6 @@ enum {
 
 struct python_shared {
 	struct python_codes codes;
-	/* Those that BPF knows to run CPython. The oldest makes way. */
-	uint64_t program_keys[MAX_PROGRAMS];
-	size_t programs_briefed;
 };
 
 struct python_process {
@@ -55,16 +51,9 @@ static bool anchor_in_program(const struct attachment *attachment, struct runtim
 static void brief_program(struct attachment *attachment, struct runtime_sample *sample,
 			  struct python_briefing briefing)
 {
-	struct python_shared *shared = attachment->shared;
-	uint64_t key = sample->program_key;
-	if (!key || !anchor_in_program(attachment, sample, &briefing) ||
-	    !briefings_put(attachment->briefings, key, RUNTIME_PYTHON, &briefing, sizeof(briefing)))
-		return;
-	for (size_t i = 0; i < MAX_PROGRAMS; i++)
-		if (shared->program_keys[i] == key)
-			return;
-	uint64_t *oldest = &shared->program_keys[shared->programs_briefed++ % MAX_PROGRAMS];
-	briefings_remove(attachment->briefings, EXCHANGE(*oldest, key), RUNTIME_PYTHON);
+	if (sample->program_key && anchor_in_program(attachment, sample, &briefing))
+		briefings_put_program(attachment->briefings, sample->program_key, RUNTIME_PYTHON,
+				      &briefing, sizeof(briefing));
 }
 
 /* NULL unless BPF walked this very interpreter. */
