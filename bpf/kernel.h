@@ -55,8 +55,27 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
+struct return_instance {
+	unsigned long stack, orig_ret_vaddr;
+	struct return_instance *next;
+};
+
+struct uprobe_task {
+	unsigned long vaddr, xol_vaddr;
+	struct return_instance *return_instances;
+};
+
 struct mm_struct {
 	unsigned long end_code, start_stack, exec_vm;
+	struct uprobes_state uprobes_state;
 	struct file *exe_file;
 };
 
@@ -144,6 +163,7 @@ struct task_struct {
 	struct nsproxy *nsproxy;
 	unsigned long sas_ss_sp, sas_ss_size;
 	struct css_set *cgroups;
+	struct uprobe_task *utask;
 	struct thread_struct thread;
 };
 

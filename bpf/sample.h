@@ -44,6 +44,8 @@ VERIFIED_ONCE int read_user_context(void)
 		read_task_context(current_task(), &scratch->sample, &scratch->cold.state);
 	if (end == END_NONE)
 		scratch->spans = locate_table(scratch->sample.space_key);
+	if (settings.has_uprobes && end == END_NONE)
+		leave_uprobe_page();
 	if (end == END_32_BIT)
 		push_user_frame(scratch, scratch->cold.state.pc);
 	return end;

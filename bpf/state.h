@@ -65,6 +65,7 @@ struct stack_memory {
 struct scratch {
 	struct cold_context cold;
 	uint64_t spans; /* position of the address space's table */
+	uint64_t uprobe_page;
 	union cell found;
 	struct glue_filter glue;
 	struct stack_range {

@@ -3,7 +3,7 @@
 #pragma once
 #include "abi/step.h"
 #include "abi/tables.h"
-#include "bpf/state.h"
+#include "bpf/uprobes.h"
 
 ABI_INLINE const union cell *tables_cell(struct tables *tables, uint64_t position)
 {
@@ -92,6 +92,8 @@ VERIFIED_ONCE int walk_frame(void)
 	if (!scratch)
 		return END_BAD_FRAME;
 	struct unwind_state *state = &scratch->cold.state;
+	if (settings.has_uprobes)
+		pass_return_probe();
 	uint64_t address = unwind_address(state), generation = scratch->sample.generation;
 
 	/* Calls that are close in the code share cache lines here too. */

@@ -215,8 +215,7 @@ int alloc_return(const struct user_context *context)
 		sample_block(0, call->size, call->interval, call->detail);
 		return 0;
 	}
-	uint64_t popped = ARCH_HAS_LINK_REGISTER ? 0 : sizeof(uint64_t);
-	if (!call || !call->is_awaited || context->regs[REG_SP] != call->sp + popped)
+	if (!call || !call->is_awaited || context->regs[REG_SP] != call->sp + RETURN_POPS)
 		return 0;
 	call->is_awaited = false;
 	if (!call->interval)

@@ -114,6 +114,7 @@ struct sampler_settings {
 	uint32_t reads_traces;
 	uint32_t source; /* each has an instance of the programs to itself */
 	uint32_t has_scratch_pool;
+	uint64_t has_uprobes;
 };
 
 /** The argument of the system call during which calibrate() looks for the caller's registers. */

@@ -100,15 +100,43 @@ static FRAME void hold_then_free(long count)
 	kept = blocks;
 }
 
+static bool malloc_has_breakpoint(void)
+{
+	uint32_t code = *(volatile uint32_t *)dlsym(RTLD_DEFAULT, "malloc");
+	return (uint8_t)code == 0xcc || code == 0xd42000a0; /* x86_64's and aarch64's */
+}
+
+static FRAME void look_at_malloc(long unused)
+{
+	puts(malloc_has_breakpoint() ? "probed" : "untouched");
+}
+
+static FRAME void trickle(void *(*allocate)(size_t), void (*release)(void *))
+{
+	for (;; usleep(20000)) {
+		release(kept = allocate(LARGE));
+		by_munmap();
+	}
+}
+
 /* What it holds at first is freed while it is too fast to be probed. */
 static FRAME void rush(long count)
 {
 	by_malloc();
 	void *early = kept;
-	for (long i = 0; i < count; i++)
+	while (malloc_has_breakpoint())
 		churn_block();
-	wait_for_line("rushed");
 	free(early);
+	dprintf(STDOUT_FILENO, "left alone\n");
+	trickle(malloc, free);
+}
+
+static FRAME void churn(long ms)
+{
+	FOR_CPU_MS(ms)
+		for (int i = 0; i < 1000; i++)
+			churn_block();
+	KEEP_FRAME();
 }
 
 /* A child, and a library that only the child loads. */
@@ -118,16 +146,15 @@ static FRAME void in_child(long count)
 		wait(NULL);
 		return;
 	}
+	sleep(1);
 	void *library = dlopen(getenv("HEAP_LIBRARY"), RTLD_NOW);
 	REQUIRE(library);
-	void *(*other_malloc)(size_t) = dlsym(library, "tc_malloc");
-	dprintf(STDOUT_FILENO, "child %d\n", getpid());
-	wait_for_line("loaded");
-	for (long i = 0; i < count; i++) {
-		by_malloc();
-		kept = other_malloc(LARGE);
-	}
+	trickle(dlsym(library, "malloc"), dlsym(library, "free"));
 }
+
+#ifdef LOOKS_LIKE_GO
+__attribute__((section(".go.buildinfo"), used)) static char go_mark[32];
+#endif
 
 /* As <sys/sdt.h> lays a probe out. Neither musl nor a cross build has that header. */
 #define USDT(provider, name, semaphore)                                                            \
@@ -166,9 +193,10 @@ static FRAME void hits(long count)
 
 int main(int argc, char **argv)
 {
-	static const struct mode modes[] = { MODE(leak),	   MODE(family), MODE(by_new),
-					     MODE(hold_then_free), MODE(rush),	 MODE(in_child),
-					     MODE(hits),	   { 0 } };
+	static const struct mode modes[] = {
+		MODE(leak),  MODE(family),   MODE(by_new),	   MODE(hold_then_free), MODE(rush),
+		MODE(churn), MODE(in_child), MODE(look_at_malloc), MODE(hits),		 { 0 }
+	};
 	const struct mode *mode = aside_find_mode(modes, argc, argv);
 	wait_for_line("ready");
 	mode->run(aside_parse_ms(argc, argv));

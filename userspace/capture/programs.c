@@ -54,6 +54,7 @@ static int configure(struct sampler_bpf *skeleton, const struct capture_config *
 		.ring_count = programs->ring_count,
 		.target_cgroup_fd = programs->cgroup_fd,
 		.reads_traces = config->reads_traces,
+		.has_uprobes = config->sources.alloc || config->sources.probes.count,
 		.has_target_pids = config->pids.count > 0,
 		.has_data = config->event.data_source != NULL,
 	};

@@ -245,6 +245,18 @@ static wick_id user_stack_of(struct window *window, const struct located_frames 
 	return stack;
 }
 
+/* The stack that a tracing program reads begins with that program and the kernel's way into it. */
+static bool is_tracer(const struct wick_profile *profile, wick_id location)
+{
+	static const char *const prefixes[] = { "bpf_", "__bpf_", "___bpf_", "__traceiter_" };
+	wick_id line = location > 0 ? profile->locations.items[location].line : 0;
+	wick_id name = profile->functions.items[profile->lines.items[line].function].name;
+	for (size_t i = 0; i < ARRAY_LEN(prefixes); i++)
+		if (text_starts_with(profile_text(profile, name), prefixes[i]))
+			return true;
+	return false;
+}
+
 static wick_id push_kernel_frames(struct window *window, wick_id stack,
 				  const struct raw_sample *raw)
 {
@@ -254,12 +266,16 @@ static wick_id push_kernel_frames(struct window *window, wick_id stack,
 	wick_id locations[UINT8_MAX];
 	for (size_t i = 0; i < count; i++)
 		locations[i] = kernel_location(window, raw->kernel_frames[i] - (i > 0));
-	uint64_t key =
-		hash_word(~(uint64_t)stack, hash_bytes(locations, count * sizeof(*locations)));
+	size_t leaf = 0;
+	while (raw->record->source && leaf + 1 < count &&
+	       is_tracer(window->profile, locations[leaf]))
+		leaf++;
+	uint64_t key = hash_word(~(uint64_t)stack,
+				 hash_bytes(locations + leaf, (count - leaf) * sizeof(*locations)));
 	wick_id known = (wick_id)map_get(&window->stacks, key);
 	if (known)
 		return known;
-	while (count--)
+	while (count-- > leaf)
 		stack = tree_append(&window->profile->stacks, stack, locations[count]);
 	return remember(window, key, stack);
 }

@@ -248,6 +248,16 @@ static void process_load(struct processes *table, struct process *process, uint3
 	}
 }
 
+void processes_preload(struct processes *table, uint32_t pid, int64_t now_ns)
+{
+	struct proc_stat stat;
+	if (processes_find(table, pid) || !proc_stat_read(pid, &stat))
+		return;
+	struct process *process = process_reset(table, pid, now_ns);
+	if (process)
+		load_space(table, process, pid, image_layout(stat.start_stack, stat.end_code));
+}
+
 struct process *processes_of_sample(struct processes *table, const struct sample_record *sample)
 {
 	struct process *process = processes_find(table, sample->pid);

@@ -56,6 +56,8 @@ void processes_exit(struct processes *table, uint32_t pid, int64_t time_ns);
  */
 void processes_doubt(struct processes *table, int64_t until_ns);
 
+/** Read a process that is older than wick from /proc now, as it may end with its first sample. */
+void processes_preload(struct processes *table, uint32_t pid, int64_t now_ns);
 /** The process of `sample`, with its mappings if they can be had; NULL without memory. */
 struct process *processes_of_sample(struct processes *table, const struct sample_record *sample);
 enum {

@@ -102,7 +102,7 @@ static bool review(void *context, struct probed_process *process)
 		bpf_map_lookup_elem(alloc->gates_fd, &process->pid, &gate);
 	double earned = then_ns ? (double)rate * (double)(now_ns - then_ns) / NS_PER_SECOND : 0;
 	/* Calls that come while the probes are being removed make the pause longer. */
-	gate.credit = CLAMP(gate.credit + (int64_t)earned, -burst, burst);
+	gate.credit = CLAMP(gate.credit + (int64_t)earned, -rate, burst);
 	if (!gate.is_open && !process->is_paused)
 		begin_pause(alloc, process->pid, &gate);
 	else if (!gate.is_open)

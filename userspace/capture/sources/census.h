@@ -2,5 +2,5 @@
 #pragma once
 #include "userspace/capture/programs.h"
 
-/** Only for a capture with PIDs or a cgroup. Some may have ended, or be threads. */
+/** None if the whole host is sampled. Some may have ended, or be threads. */
 int census_take(const struct programs *programs, bool has_pids, pid_list *out);

@@ -125,10 +125,11 @@ int placer_open_path(uint32_t pid, const char *path)
 
 static int find_new_files(struct scan *scan)
 {
-	const struct probed_process *process = scan->process;
+	struct probed_process *process = scan->process;
 	const struct source_config *config = scan->placer->config;
 	int rc = 0;
 	if (!process->seen_files.count) {
+		process->is_go = false;
 		for (const char *const *path = scan->placer->plan->paths; !rc && *path; path++)
 			rc = consider(scan, placer_open_path(process->pid, *path), *path);
 		if (!rc && process->pid == config->command_pid && !process->has_run_program)

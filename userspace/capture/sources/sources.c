@@ -1,6 +1,8 @@
 #include "userspace/capture/sources/sources.h"
 
+#include "abi/probes.h"
 #include "sampler.skel.h"
+#include "userspace/capture/sources/census.h"
 
 static const struct source_ops *const all_ops[SOURCE_COUNT] = {
 	[SOURCE_PROBE] = &probe_source,
@@ -146,8 +148,21 @@ void sources_drop(struct sources *sources)
 	*sources = (struct sources){ 0 };
 }
 
+/* A probe may well be on the last thing that a process does. */
+static void preload_targets(const struct source *source)
+{
+	AUTO(vec) pid_list pids = { 0 };
+	census_take(source->programs, source->config->pids.count, &pids);
+	for (size_t i = 0; i < MIN(pids.count, MAX_PROBED_PROCESSES); i++)
+		processes_preload(&source->host->processes, pids.items[i],
+				  programs_now_ns(source->programs));
+}
+
 void sources_switch(struct sources *sources, bool on)
 {
+	const struct source *probing = sources->by_id[SOURCE_PROBE] ?: sources->by_id[SOURCE_ALLOC];
+	if (on && probing)
+		preload_targets(probing);
 	sources_each(source, sources)
 		source->skeleton->bss->sources_are_on = on;
 }

@@ -119,7 +119,6 @@ static int hear(void *context, void *data, size_t size)
 	process->has_new_code = true;
 	if (news->kind == NEWS_EXEC) {
 		map_drop(&process->seen_files);
-		process->is_go = false;
 		process->has_run_program = true;
 	}
 	return 0;
