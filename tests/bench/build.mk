@@ -14,6 +14,12 @@ BENCH_PROGRAMS := $(patsubst tests/bench/programs/%.c,$(BUILD)/bench/%,$(wildcar
 bench-overhead: $(BUILD)/wick $(BENCH_PROGRAMS) $(BUILD)/bench/receiver $(BUILD)/bench/service
 	$(RUN_BENCH) tests/bench/overhead.py $(BENCH_ARGS)
 
+BENCHES += kinds
+
+.PHONY: bench-kinds
+bench-kinds: $(BUILD)/wick $(BENCH_PROGRAMS)
+	$(RUN_BENCH) tests/bench/kinds.py $(BENCH_ARGS)
+
 $(BENCH_PROGRAMS): $(BUILD)/bench/%: tests/bench/programs/%.c
 	@mkdir -p $(@D)
 	$(CC) -std=gnu11 -D_GNU_SOURCE $(WARNINGS) -O2 -g -fomit-frame-pointer -o $@ $<

@@ -1,0 +1,92 @@
+"""What each further kind of sample costs a workload that does nothing but trigger it.
+
+A workload prints the nanoseconds that one of its operations took. To add a kind, add to `rows`.
+"""
+
+import argparse
+import statistics
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from measure import MIB, Command, Usage, median_usage, print_table, run, wick_path
+
+
+@dataclass(frozen=True)
+class Row:
+    """`workload` runs alone, and then as the command of `wick record` with `options`."""
+
+    name: str
+    operation: str
+    options: Sequence[str]
+    workload: Command
+
+
+def rows(programs: Path) -> list[Row]:
+    calls = programs / "calls"
+    getppid: Command = [calls, "syscall", "100000"]
+    return [
+        Row("tracepoint", "hit", ["--probe", "syscalls:sys_enter_getppid"], getppid),
+        Row("tracepoint", "other system call", ["--probe", "syscalls:sys_enter_mount"], getppid),
+        Row(
+            "uprobe",
+            "hit",
+            ["--probe", f"uprobe:{calls}:function"],
+            [calls, "function", "100000"],
+        ),
+        Row(
+            "alloc, never backing off",
+            "malloc or free",
+            ["--alloc", "--alloc-rate", "0"],
+            [calls, "allocator", "200000"],
+        ),
+        Row("alloc, backing off", "malloc or free", ["--alloc"], [calls, "allocator", "300000000"]),
+    ]
+
+
+def time_operation(command: Command, scratch: Path) -> tuple[float, Usage]:
+    usage = run(command, stdout=scratch / "printed")
+    return float((scratch / "printed").read_text()), usage
+
+
+def measure_row(row: Row, rounds: int, scratch: Path) -> list[str]:
+    record: Command = [wick_path(), "record", "-o", scratch / "profile", *row.options, "--"]
+    alone, probed, idle = [], [], []
+    for _ in range(rounds):
+        alone.append(time_operation(row.workload, scratch)[0])
+        probed.append(time_operation([*record, *row.workload], scratch))
+        idle.append(run([*record, "true"]))
+    alone_ns = statistics.median(alone)
+    probed_ns = statistics.median(ns for ns, _ in probed)
+    start = median_usage(idle)
+    return [
+        row.name,
+        row.operation,
+        f"{alone_ns:.0f}",
+        f"{probed_ns:.0f}",
+        f"{probed_ns - alone_ns:.0f}",
+        f"{start.wall_s:.2f}",
+        f"{median_usage([usage for _, usage in probed]).peak_bytes / MIB:.0f}",
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("names", nargs="*", help="only the kinds whose names start with these")
+    options = parser.parse_args()
+    wanted = tuple(options.names or [""])
+    with tempfile.TemporaryDirectory() as scratch:
+        print_table(
+            ["Kind", "Operation", "Alone, ns", "With wick", "Added", "Start and end, s", "Peak MiB"],
+            [
+                measure_row(row, options.rounds, Path(scratch))
+                for row in rows(wick_path().parent / "bench")
+                if row.name.startswith(wanted)
+            ],
+        )
+
+
+if __name__ == "__main__":
+    main()
