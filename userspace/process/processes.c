@@ -253,6 +253,7 @@ void processes_preload(struct processes *table, uint32_t pid, int64_t now_ns)
 	struct proc_stat stat;
 	if (processes_find(table, pid) || !proc_stat_read(pid, &stat))
 		return;
+	table->files.now_ns = now_ns;
 	struct process *process = process_reset(table, pid, now_ns);
 	if (process)
 		load_space(table, process, pid, image_layout(stat.start_stack, stat.end_code));
