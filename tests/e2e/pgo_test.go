@@ -91,6 +91,8 @@ func TestPGODataThroughLLVM(t *testing.T) {
 			t.Errorf("%s reads back as\n%s", name, got)
 		}
 	}
+	p.sh("echo DataAccessProfiles: >empty.yaml")
+	expectMatches(t, p.pgo("--format", "llvm-data", "--merge", "empty.yaml").wait().stderr, "nothing to write")
 	p.in(profdata, "merge", "--memprof-version=3", "data.yaml", "-o", "old.profdata").succeed()
 	expectMatches(t, p.pgo("--format", "llvm-data", "--merge", "old.profdata").wait().stderr, "--memprof-version=4")
 

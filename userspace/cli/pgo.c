@@ -150,8 +150,14 @@ static int write_data(struct job *job, struct wick_error *err)
 	}
 	if (rc < 0)
 		return rc;
+	size_t cold = sum->cold_symbols.list.count + sum->cold_hashes.list.count;
+	if (!sum->records.count && !cold) /* llvm-profdata refuses that */
+		return error_set(
+			err, -ENODATA,
+			"nothing to write: no variable or literal was seen in use or shown to be "
+			"cold. Page faults show only the first touch of each page");
 	snprintf(job->summary, sizeof(job->summary), "%zu objects in use and %zu cold",
-		 sum->records.count, sum->cold_symbols.list.count + sum->cold_hashes.list.count);
+		 sum->records.count, cold);
 	return (job->wants_payload ? data_payload_write : data_yaml_write)(sum, job->out, err);
 }
 
