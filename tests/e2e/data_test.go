@@ -114,6 +114,7 @@ func TestDataCostsNothingUnasked(t *testing.T) {
 		t.Errorf("%d samples have data labels", len(labelled))
 	}
 	expectRefusal(t, nil, []string{"--data", "--event", "cycles", "-d", "1s"}, "--data", "page-faults")
+	expectRefusal(t, nil, []string{"--data", "--off-cpu", "-d", "1s"}, "no other kind")
 }
 
 const dataLibrary = `#include "table.h"

@@ -262,10 +262,7 @@ func sameLines(a, b string) bool {
 var sampledGo = `package main
 
 func mix(x uint32) uint32 {
-` + strings.Repeat("\tx = x*31 + x>>7\n", 20) + `	if x == 0 {
-		println("stuck")
-	}
-	return x
+` + strings.Repeat("\tx = x*31 + x>>7\n", 20) + `	return x
 }
 
 func step(x uint32) uint32 {
@@ -316,5 +313,5 @@ func TestPGOGo(t *testing.T) {
 	if len(edge) != 2 || edge[0].Line-edge[0].Function.StartLine != 1 || edge[1].Line-edge[1].Function.StartLine != 3 {
 		t.Fatalf("mix is called from %v in\n%s", edge, written.samples)
 	}
-	expectMatches(t, build("-pgo=cpu.pgo", "-o", "next"), `main.go:31:\d+: `+decision)
+	expectMatches(t, build("-pgo=cpu.pgo", "-o", "next"), `main.go:28:\d+: `+decision)
 }

@@ -7,6 +7,7 @@
 #include "userspace/agent/launch.h"
 #include "userspace/agent/recorder.h"
 #include "userspace/capture/data_event.h"
+#include "userspace/capture/sources/sources.h"
 #include "userspace/cli/capture_options.h"
 #include "userspace/cli/commands.h"
 #include "userspace/cli/recording_file.h"
@@ -66,6 +67,8 @@ static int choose_data_event(struct capture_config *config, bool is_whole_comman
 	enum {
 		ALL_FAULTS_HZ = 10000 /* for the size of the rings */
 	};
+	if (sources_bytes(config, 1))
+		return error_set(err, -EINVAL, "--data takes no other kind of sample beside it");
 	bool takes_all = is_whole_command && !config->pids.count && !config->cgroup_path;
 	if (!strcmp(config->event.name, "page-faults"))
 		config->event = data_event_of_faults(takes_all);
