@@ -2,7 +2,8 @@
 workloads: $(BUILD)/workloads/stepper
 
 $(BUILD)/workloads/stepper: $(BUILD)/obj/tests/stepper/stepper.o \
-		$(filter $(addprefix $(BUILD)/obj/,base/% userspace/process/% userspace/unwind/%),$(OBJECTS))
+		$(filter $(addprefix $(BUILD)/obj/,base/% symbolizer/elf/go_table.o symbolizer/region.o \
+			userspace/process/% userspace/unwind/%),$(OBJECTS))
 	@mkdir -p $(@D)
 	$(CC) $(CFLAGS) $(WICK_LDFLAGS) -o $@ $^
 
