@@ -25,7 +25,6 @@ enum {
 	PYTHON_MAX_SENT = 160 << 10,
 	PYTHON_SENT_SLOTS = 128,
 	PYTHON_HASH_BLOCK = 64,
-	PYTHON_FIRST_SHIM_OWNER = 3,
 };
 
 struct python_walk {
@@ -33,8 +32,9 @@ struct python_walk {
 	uint64_t now_ns, space_key, thread_key, thread_pointer, bias;
 	/* The next of each to visit. */
 	uint64_t library, interpreter, thread, frame;
+	uint64_t outer_frame; /* see python_give_up() */
 	uint64_t hinted_thread, has_subinterpreters;
-	uint64_t phase, frames, copied, may_send;
+	uint64_t phase, copied, may_send;
 	struct python_frame_note noted;
 	struct python_end_note end;
 	struct python_code_copy {
@@ -133,9 +133,26 @@ ABI_INLINE enum python_phase python_find_thread(struct python_walk *walk)
 		return PYTHON_FIND_THREAD;
 	memo_confirm(walk->thread_key, thread, walk->now_ns);
 	walk->frame = python_field(walk, layout->thread_frame);
-	if (layout->has_cframe)
-		walk->frame = python_word(walk->frame + layout->cframe_frame);
+	walk->outer_frame = 0;
+	if (layout->has_cframe) {
+		uint64_t at = layout->cframe_frame;
+		python_load(walk, walk->frame, at + 16);
+		walk->frame = python_field(walk, at);
+		if (!walk->end.frames)
+			walk->outer_frame = python_word(python_field(walk, at + 8) + at);
+	}
 	return PYTHON_READ_FRAME;
+}
+
+/**
+ * In 3.11 and 3.12 a loop that is starting publishes its _PyCFrame before it has filled it in. If
+ * its frames do not lead to the frame of the loop outside it, start again from that.
+ */
+ABI_INLINE enum python_phase python_give_up(struct python_walk *walk)
+{
+	walk->frame = walk->outer_frame;
+	walk->outer_frame = walk->code.address = walk->end.frames = walk->end.loops = 0;
+	return walk->frame ? PYTHON_READ_FRAME : PYTHON_DONE;
 }
 
 ABI_INLINE bool python_was_sent(const struct python_walk *walk, uint64_t id)
@@ -163,7 +180,7 @@ VERIFIED_ONCE int python_identify_code(void)
 	struct python_code_copy *code = &walk->code;
 	walk->noted.code = 0;
 	if (!python_load(walk, code->address, layout->code_size))
-		return PYTHON_NOTE_FRAME;
+		return python_give_up(walk);
 	uint64_t key = abi_mix(walk->space_key, code->address);
 #pragma unroll
 	for (int part = 0; part < PYTHON_PARTS; part++)
@@ -181,8 +198,9 @@ VERIFIED_ONCE int python_identify_code(void)
 	if (id && python_was_sent(walk, id))
 		return PYTHON_NOTE_FRAME;
 	uint64_t type = python_field(walk, layout->object_type);
-	if (walk->copied > PYTHON_MAX_COPIED ||
-	    python_word(type + layout->object_type + PYTHON_TYPE_SIZE) != layout->code_size)
+	if (python_word(type + layout->object_type + PYTHON_TYPE_SIZE) != layout->code_size)
+		return python_give_up(walk);
+	if (walk->copied > PYTHON_MAX_COPIED)
 		return PYTHON_NOTE_FRAME;
 	code->note = (struct python_code_note){ .first_line = python_field(
 							walk, layout->code_first_line) };
@@ -206,28 +224,28 @@ ABI_INLINE int64_t python_frame_position(const struct python_walk *walk, uint64_
 ABI_INLINE enum python_phase python_read_frame(struct python_walk *walk)
 {
 	const struct python_layout *layout = &walk->told.layout;
-	if (!walk->frame) {
+	if (!(walk->frame | walk->outer_frame)) {
 		/* A thread may have an idle state too, and one in each interpreter. */
-		if (!walk->frames)
+		if (!walk->end.frames)
 			walk->end.loops = 0;
-		walk->end.outcome = PYTHON_WHOLE;
-		return walk->frames && !walk->has_subinterpreters ? PYTHON_DONE
-								  : PYTHON_FIND_THREAD;
+		walk->end.is_whole = true;
+		return walk->end.frames && !walk->has_subinterpreters ? PYTHON_DONE
+								      : PYTHON_FIND_THREAD;
 	}
-	walk->end.outcome = PYTHON_BROKEN;
+	walk->end.is_whole = false;
 	if (!python_load(walk, walk->frame, layout->frame_size))
-		return PYTHON_DONE;
-	walk->end.outcome = PYTHON_TOO_DEEP;
+		return python_give_up(walk);
 	walk->frame = python_field(walk, layout->frame_previous);
 	uint8_t mark = walk->object[layout->frame_mark];
-	uint32_t loop = walk->end.loops;
-	if (layout->entries != PYTHON_SHIM_FRAMES) {
-		walk->end.loops += layout->entries == PYTHON_EVERY_FRAME || mark;
-	} else if (mark >= PYTHON_FIRST_SHIM_OWNER) {
+	walk->noted.loop = walk->end.loops;
+	if (mark >= layout->first_entry_mark) {
+		if (walk->outer_frame && walk->outer_frame != walk->frame)
+			return python_give_up(walk);
+		walk->outer_frame = 0;
 		walk->end.loops += walk->frame || !layout->has_base_frame;
-		return PYTHON_READ_FRAME;
+		if (layout->has_shim_frames)
+			return PYTHON_READ_FRAME;
 	}
-	walk->noted.loop = loop;
 
 	uint64_t code = python_field(walk, layout->frame_code) & ~7ULL; /* it may be tagged */
 	uint64_t position = (uint64_t)(python_frame_position(walk, code) + 2) / 2;
@@ -389,7 +407,7 @@ VERIFIED_ONCE int python_step(void)
 		return false;
 	*note = walk->noted;
 	*phase = PYTHON_READ_FRAME;
-	return note_end(NOTE_PYTHON_FRAME, sizeof(*note)) && ++walk->frames <= MAX_USER_FRAMES;
+	return note_end(NOTE_PYTHON_FRAME, sizeof(*note)) && ++walk->end.frames <= MAX_USER_FRAMES;
 }
 
 VERIFIED_ONCE int python_batch(void)
@@ -419,7 +437,7 @@ VERIFIED_ONCE int python_begin(uint64_t subject)
 	walk->space_key = scratch->sample.space_key;
 	walk->thread_key = abi_mix(walk->space_key, scratch->sample.tid);
 	walk->thread_pointer = TASK_THREAD_POINTER(task);
-	walk->frames = walk->copied = walk->code.address = walk->noted.code = 0;
+	walk->copied = walk->code.address = 0;
 	walk->end = (struct python_end_note){ 0 };
 
 	/* As with stacks, the last eighth of the ring is kept for bare samples. */
@@ -443,7 +461,7 @@ VERIFIED_ONCE int python_end(void)
 	struct scratch *scratch = scratch_get();
 	struct python_walk *walk = python_walk_get();
 	struct python_end_note *note = note_begin();
-	if (!scratch || !walk || !note || !walk->frames)
+	if (!scratch || !walk || !note || !walk->end.frames)
 		return false;
 	*note = walk->end;
 	note->assumed = python_assumption(&walk->told, walk->bias);

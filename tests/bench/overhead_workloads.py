@@ -49,6 +49,17 @@ pub fn tally(text: &str) -> Vec<(String, usize)> {
     sorted
 }
 """
+PYTHON_SOURCE = """import ast, difflib, inspect, pydoc
+source = inspect.getsource(difflib)
+def work(depth):
+    if depth:
+        return work(depth - 1)
+    pydoc.render_doc(difflib)
+    list(difflib.ndiff(source.splitlines()[:300], source.upper().splitlines()[:300:3]))
+    ast.unparse(ast.parse(source))
+while True:
+    work(20)
+"""
 PAGE = """<!doctype html><table id="table"></table><script>
 function redraw() {
     const rows = Array.from({length: 300}, () => Math.random()).sort();
@@ -128,6 +139,10 @@ WORKLOADS = {
         lambda _: [[PROGRAMS / "deep", "crowd", "2000"]], announces_start=True, warm_up_s=1
     ),
     "short": Workload(on_each_cpu("deep", "burst", "20"), repeated=True),
+    "python": Workload(
+        lambda scratch: [["/usr/bin/python3", written(scratch / "work.py", PYTHON_SOURCE)]] * CPUS,
+        needs=("/usr/bin/python3",),
+    ),
     "exec": Workload(on_each_cpu("mapper"), repeated=True),
 }
 

@@ -11,13 +11,6 @@ enum python_part {
 	PYTHON_PARTS
 };
 
-/** How to tell where an activation of the evaluation loop began. */
-enum python_entries {
-	PYTHON_EVERY_FRAME,   /* up to 3.10 */
-	PYTHON_MARKED_FRAMES, /* 3.11 */
-	PYTHON_SHIM_FRAMES,   /* a frame without code lies below it */
-};
-
 enum python_line_format {
 	PYTHON_LNOTAB,	  /* up to 3.9 */
 	PYTHON_LINETABLE, /* 3.10 */
@@ -35,9 +28,11 @@ struct python_layout {
 	uint8_t code_parts[PYTHON_PARTS], code_first_line, code_size;
 	uint8_t object_type, bytes_data;
 	uint8_t string_state, string_kind_bit, string_ascii_data, string_wide_data;
-	uint8_t entries, has_base_frame, line_format;
+	/* A mark this high is where a loop was entered. From 3.12 such a frame has no code. */
+	uint8_t first_entry_mark, has_shim_frames, has_base_frame;
+	uint8_t line_format, unused[3];
 };
-_Static_assert(sizeof(struct python_layout) == 40, "it is hashed, so it has no padding");
+_Static_assert(sizeof(struct python_layout) == 44, "it is hashed, so it has no padding");
 
 /** From `object_type`: the length of a string or of bytes, and a type's tp_basicsize. */
 enum {
@@ -98,15 +93,10 @@ struct python_frame_note {
 	uint64_t code;		/* or 0 */
 };
 
-enum python_outcome {
-	PYTHON_TOO_DEEP,
-	PYTHON_WHOLE,
-	PYTHON_BROKEN
-};
-
 struct python_end_note {
 	struct note note;
-	uint16_t loops, outcome;
+	uint16_t frames; /* earlier frame notes are of a false start */
+	uint16_t loops : 15, is_whole : 1;
 	uint64_t assumed; /* see python_assumption() */
 	uint64_t missed;  /* an address that was not resident, or 0 */
 };

@@ -8,6 +8,7 @@ enum {
 	FIRST_WITH_TABLE = 13,
 	NEWEST_MINOR = 15,
 	RELEASE_CANDIDATE = 0xc,
+	FIRST_SHIM_OWNER = 3,
 };
 
 #define OBJECTS(ascii_data, wide_data)                                                             \
@@ -29,10 +30,10 @@ static const struct python_layout fixed_layouts[FIRST_WITH_TABLE - OLDEST_MINOR]
 	  .line_format = PYTHON_LINETABLE },
 	{ OBJECTS(48, 72), C_FRAMES, .interpreter_threads = 16, .thread_id = 152, .cframe_frame = 8,
 	  .frame_previous = 48, .frame_code = 32, .frame_mark = 68, .code_first_line = 72,
-	  .code_size = 184, .entries = PYTHON_MARKED_FRAMES },
+	  .code_size = 184, .first_entry_mark = 1 },
 	{ OBJECTS(40, 56), C_FRAMES, .interpreter_threads = 72, .thread_id = 136,
 	  .frame_previous = 8, .frame_mark = 70, .code_first_line = 68, .code_size = 192,
-	  .entries = PYTHON_SHIM_FRAMES },
+	  .first_entry_mark = FIRST_SHIM_OWNER, .has_shim_frames = true },
 };
 
 /* The words at which _Py_DebugOffsets has its sections, each of which begins with a size. */
@@ -103,7 +104,8 @@ static bool read_layout(const struct elf_exports *exports, uint64_t runtime, uns
 		.string_kind_bit = has_copies ? 8 : 2,
 		.string_ascii_data = field(&table, at->string, 3),
 		.string_wide_data = field(&table, at->string, 3) + 16,
-		.entries = PYTHON_SHIM_FRAMES,
+		.first_entry_mark = FIRST_SHIM_OWNER,
+		.has_shim_frames = true,
 		.has_base_frame = minor >= 15,
 		.line_format = PYTHON_LOCATIONS,
 	};

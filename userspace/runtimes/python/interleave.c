@@ -85,17 +85,19 @@ void python_interleave(const struct attachment *attachment, const struct python_
 {
 	const struct python_build *build = attachment->known;
 	const struct mixer mixer = { attachment, &build->briefing, codes, sample };
-	const struct python_frame_note *frames[MAX_USER_FRAMES + 1];
-	size_t count = 0, next = 0;
+	const struct python_frame_note *noted[2 * (MAX_USER_FRAMES + 1)];
+	size_t noted_count = 0, next = 0;
 	notes_each(note, &sample->notes)
-		if (note->kind == NOTE_PYTHON_FRAME && count < ARRAY_LEN(frames))
-			frames[count++] = (const void *)note;
+		if (note->kind == NOTE_PYTHON_FRAME && noted_count < ARRAY_LEN(noted))
+			noted[noted_count++] = (const void *)note;
+	size_t count = MIN(end->frames, noted_count);
+	const struct python_frame_note **frames = noted + noted_count - count;
 	long native_loops = 0, loop = 0;
 	for (size_t i = 0; i < stack->count; i++)
 		native_loops += is_loop(&mixer, stack->frames[i]);
 	if (!count || (!native_loops && stack->end == END_ROOT))
 		return;
-	bool is_whole = end->outcome == PYTHON_WHOLE;
+	bool is_whole = end->is_whole;
 	if (is_whole)
 		loop = first_loop(&mixer, stack, native_loops,
 				  MAX(end->loops, frames[count - 1]->loop + 1));

@@ -1,6 +1,7 @@
 #include "userspace/runtimes/python/python.h"
 
 enum {
+	MAX_PAGES_PER_DRAIN = 8,
 	/* An activation of the loop takes two to ten native frames. */
 	DEEP_LOOPS = 16,
 	DEEP_LOOPS_WITH_GLUE = 150,
@@ -13,7 +14,8 @@ struct python_shared {
 struct python_process {
 	struct attachment attachment;
 	bool is_briefed;
-	int64_t paged_in_ns;
+	uint32_t pages_asked; /* in the drain at `asked_ns` */
+	int64_t asked_ns;
 };
 
 static void *recognise(const struct elf_exports *exports, struct briefings *briefings)
@@ -117,7 +119,9 @@ static void page_in(struct attachment *attachment, struct runtime_sample *sample
 		CONTAINER_OF(attachment, struct python_process, attachment);
 	int64_t now_ns = sample->processes->files.now_ns;
 	uint8_t bytes[PYTHON_PIECE_SIZE];
-	if (address && EXCHANGE(process->paged_in_ns, now_ns) != now_ns)
+	if (EXCHANGE(process->asked_ns, now_ns) != now_ns)
+		process->pages_asked = 0;
+	if (address && process->pages_asked++ < MAX_PAGES_PER_DRAIN)
 		target_read_some(attachment->memory, address, bytes, sizeof(bytes));
 }
 
@@ -129,9 +133,6 @@ static void mix(struct attachment *attachment, struct runtime_sample *sample,
 	if (!end)
 		return;
 	python_codes_take(&shared->codes, &sample->notes, attachment->briefings);
-	/* The thread was linking a frame in or out, and what BPF followed may be anything. */
-	if (end->outcome == PYTHON_BROKEN)
-		return;
 	page_in(attachment, sample, end->missed);
 	runtime_mark_glue(attachment, sample, stack);
 	python_interleave(attachment, &shared->codes, end, sample, stack);
