@@ -109,7 +109,7 @@ func TestRuntimePythonChains(t *testing.T) {
 		expectPython(t, rec, "long_function", c.main("long_function", "is long")+"long long🐍.py:3002;"+c.spin())
 		// A module of C lies between the interpreters, unless it is built in.
 		expectPython(t, rec, "depth 2", c.main("subinterpreter", "enters another interpreter")+
-			"...;<module> <string>:2;"+strings.TrimPrefix(c.descent(2), "...;"))
+			"...;<module> <(?:string|script)>:2;"+strings.TrimPrefix(c.descent(2), "...;"))
 
 		t.Run("brief_calls", func(t *testing.T) {
 			caller := c.main("brief_calls", "steps")
