@@ -24,10 +24,10 @@ static struct fd_path fd_path(int fd)
 	return path;
 }
 
-int file_open_regular(int root_fd, const char *path)
+static int open_regular(int root_fd, const char *path, int flags)
 {
 	/* O_PATH first: merely opening a device can act on it. */
-	struct open_how how = { .flags = O_PATH | O_CLOEXEC,
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC | flags,
 				.resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS };
 	AUTO(fd)
 	int handle = root_fd == AT_FDCWD
@@ -41,6 +41,16 @@ int file_open_regular(int root_fd, const char *path)
 	/* O_NONBLOCK: a lease on the file would otherwise hold the open up. */
 	int fd = open(fd_path(handle).text, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	return fd < 0 ? -errno : fd;
+}
+
+int file_open_regular(int root_fd, const char *path)
+{
+	return open_regular(root_fd, path, 0);
+}
+
+int file_open_regular_itself(int root_fd, const char *path)
+{
+	return open_regular(root_fd, path, O_NOFOLLOW);
 }
 
 int file_read_at(int fd, void *data, size_t size, uint64_t offset)

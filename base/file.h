@@ -10,6 +10,8 @@
  * A FIFO or device is never opened, and gives -ENODEV.
  */
 int file_open_regular(int root_fd, const char *path);
+/** The same, but a symlink at the end of `path` is refused too. */
+int file_open_regular_itself(int root_fd, const char *path);
 /** Read exactly `size` bytes at `offset`. @return 0, or -ENODATA if the file ends first. */
 int file_read_at(int fd, void *data, size_t size, uint64_t offset);
 /** Read a file or pipe to its end, into memory that the caller frees. @return its size; -EFBIG. */

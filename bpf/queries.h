@@ -29,6 +29,7 @@ int calibrate(struct bpf_raw_tracepoint_args *context)
 	struct task_struct *task = current_task();
 	host.now_ns = bpf_ktime_get_ns();
 	host.user_regs_offset = find_user_regs(task, context->args[0]);
+	host.agent_files = BPF_CORE_READ(task, files);
 
 	struct pid *pid = BPF_CORE_READ(task, thread_pid);
 	host.pid_level = BPF_CORE_READ(pid, level);

@@ -97,6 +97,7 @@ ABI_INLINE bool finish_sample(struct sample_record *sample)
 	if (sample->end == END_NONE) {
 		note_runtimes();
 		sample->end = walk_user_stack();
+		v8_end();
 	}
 	if (sample->end == END_COLD) {
 		uint64_t sp = begin_cold_sample();

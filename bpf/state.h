@@ -1,6 +1,7 @@
 /** @file The sampler's settings and maps. User space sizes the maps before it loads them. */
 #pragma once
 #include "abi/glue.h"
+#include "abi/runtimes/v8.h"
 #include "abi/targets.h"
 #include "bpf/kernel.h"
 
@@ -13,6 +14,7 @@ struct {
 	uint32_t pid_level;
 	struct pid_namespace *pid_namespace;
 	struct kernfs_node *target_cgroup;
+	struct files_struct *agent_files;
 	uint32_t target_hierarchy;
 } host;
 
@@ -72,6 +74,7 @@ struct scratch {
 		uint64_t start, end;
 	} to_copy[2];
 	uint64_t copy_offset, ring_used, wake, go_labels_left;
+	struct v8_walk v8;
 	struct sample_record sample;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];
 	struct stack_memory stack;

@@ -86,6 +86,8 @@ VERIFIED_ONCE int is_dropped_glue(uint64_t address)
 	return scratch && glue_filter_drops(&scratch->glue, address);
 }
 
+VERIFIED_ONCE int v8_note_walked(void);
+
 VERIFIED_ONCE int walk_frame(void)
 {
 	struct scratch *scratch = scratch_get();
@@ -109,6 +111,8 @@ VERIFIED_ONCE int walk_frame(void)
 			*cached = (struct cached_rule){ address, generation, *rule };
 	}
 
+	if (scratch->v8.is_on && rule->kind == RULE_FRAME_POINTER)
+		v8_note_walked();
 	enum stack_end end = unwind_step(state, rule, &scratch->stack, settings.code_mask);
 	if (end == END_COLD || (scratch->glue.loops && is_dropped_glue(address)))
 		return end;

@@ -4,7 +4,9 @@
 #include "bpf/runtimes/go.h"
 #include "bpf/runtimes/hotspot.h"
 #include "bpf/runtimes/python.h"
+#include "bpf/runtimes/jit.h"
 #include "bpf/runtimes/trace.h"
+#include "bpf/runtimes/v8.h"
 
 /** Runs before the native walk, with the user registers in `cold.state`. */
 VERIFIED_ONCE int note_runtimes(void)
@@ -24,6 +26,10 @@ VERIFIED_ONCE int note_runtimes(void)
 
 	if (kinds & 1 << RUNTIME_HOTSPOT)
 		note_hotspot();
+	if (kinds & 1 << RUNTIME_V8)
+		v8_begin();
+	if (kinds & 1 << RUNTIME_JIT)
+		note_jit();
 	if (settings.reads_traces)
 		note_trace(kinds);
 	return kinds != 0;

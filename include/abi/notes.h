@@ -13,6 +13,7 @@ enum note_kind {
 	NOTE_PYTHON = 32,
 	NOTE_HOTSPOT = 48,
 	NOTE_V8 = 64,
+	NOTE_JIT = 72,
 	NOTE_TRACE = 80,
 	NOTE_SOURCE = 96,
 	NOTE_DATA = 112,

@@ -26,10 +26,16 @@ struct elf_layout {
 	struct elf_tls {
 		uint64_t vaddr, size, align; /* `size` is in memory; 0 without thread-local data */
 	} tls;
+	struct elf_extent generated; /* set by a runtime: code that is left by frame pointers */
 	uint64_t sections_offset;
 	uint16_t section_count, section_names;
 	char build_id[2 * ELF_MAX_BUILD_ID + 1]; /* hex, or "" */
 };
+
+static inline bool elf_is_generated(const struct elf_layout *elf, uint64_t vaddr)
+{
+	return vaddr - elf->generated.vaddr < elf->generated.size;
+}
 
 /** A size of 0 means that the section is missing or compressed. */
 struct elf_sections {

@@ -26,6 +26,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *out)
 		PARENT = 4,
 		FIRST_FAULTS = 10,
 		LAST_FAULTS = 13,
+		START_TIME = 22,
 		START_CODE = 26,
 		END_CODE = 27,
 		START_STACK = 28
@@ -45,6 +46,7 @@ bool proc_stat_parse(const char *text, struct proc_stat *out)
 	out->parent = fields[PARENT];
 	for (int field = FIRST_FAULTS; field <= LAST_FAULTS; field++)
 		out->faults += fields[field];
+	out->start_ticks = fields[START_TIME];
 	out->start_code = fields[START_CODE];
 	out->end_code = fields[END_CODE];
 	out->start_stack = fields[START_STACK];

@@ -14,6 +14,7 @@ struct proc_path proc_path(uint32_t pid, const char *fmt, ...) PRINTF_LIKE(2, 3)
 struct proc_stat {
 	char comm[16];
 	uint32_t parent;
+	uint64_t start_ticks; /* since boot */
 	uint64_t start_code, end_code, start_stack;
 	uint64_t faults; /* with those of the children that it has waited for */
 };

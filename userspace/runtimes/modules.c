@@ -3,6 +3,8 @@
 #include "userspace/runtimes/python/python.h"
 #include "userspace/runtimes/runtimes.h"
 #include "userspace/runtimes/trace/trace.h"
+#include "userspace/runtimes/jit/jit.h"
+#include "userspace/runtimes/v8/v8.h"
 
 const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 	[RUNTIME_GO] = &go_runtime,
@@ -11,9 +13,9 @@ const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {
 
 	[RUNTIME_HOTSPOT] = &hotspot_runtime,
 
-	[RUNTIME_V8] = NULL,
+	[RUNTIME_V8] = &v8_runtime,
 
-	[RUNTIME_JIT] = NULL,
+	[RUNTIME_JIT] = &jit_runtime,
 
 	[RUNTIME_TRACE] = &trace_runtime,
 };

@@ -57,6 +57,9 @@ struct runtime_ops {
 	/** Release that. Without this operation it is freed. */
 	void (*forget)(void *known, struct briefings *briefings);
 
+	/** Code in that binary that has no CFI but keeps frame pointers, by link-time address. */
+	struct elf_extent (*generated_code)(const void *known);
+
 	/** Called first for every sample: the runtime may not have been ready at the last one. */
 	void (*prepare)(struct attachment *attachment, struct runtime_sample *sample);
 	/**

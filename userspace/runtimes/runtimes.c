@@ -56,6 +56,13 @@ static void inspect(struct runtimes *runtimes, struct process *process, struct m
 	binary->runtime_kinds = 0;
 	for (enum runtime_kind kind = 0; kind < RUNTIME_COUNT; kind++)
 		binary->runtime_kinds |= recognise(runtimes, &exports, binary->id, kind) << kind;
+	for (unsigned kinds = binary->runtime_kinds; kinds; kinds &= kinds - 1) {
+		enum runtime_kind kind = __builtin_ctz(kinds);
+		const struct known_runtime *entry =
+			map_get_pointer(&runtimes->by_binary, known_key(binary->id, kind));
+		if (runtime_modules[kind]->generated_code)
+			binary->elf.generated = runtime_modules[kind]->generated_code(entry->known);
+	}
 }
 
 static struct hosted *hosted_of(struct runtimes *runtimes, const struct sample_record *record)

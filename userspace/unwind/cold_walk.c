@@ -136,7 +136,8 @@ static struct rule rule_of_frame(struct walk *walk, struct mapping *mapping, uin
 	if (mapping->file && !mapping->binary &&
 	    files_open(&walk->unwinder->processes->files, mapping, &walk->process->witness) < 0)
 		return (struct rule){ .kind = RULE_MISSING };
-	if (!mapping->segment)
+	if (!mapping->segment ||
+	    elf_is_generated(&mapping->binary->elf, mapping_elf_vaddr(mapping, address)))
 		return (struct rule){ .kind = RULE_FRAME_POINTER };
 	struct rule rule = cached_rule(walk, mapping, mapping_elf_vaddr(mapping, address));
 	if (rule.kind == RULE_NO_CFI && !unwind_is_at_entry(&walk->state))

@@ -248,6 +248,8 @@ int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t
 		}
 		if (rules->cfi.is_go)
 			append_go(rules, view, at, MIN(fde.end, end), out);
+		else if (at < MIN(fde.end, end) && elf_is_generated(view->elf, at))
+			append(out, at, (struct rule){ .kind = RULE_FRAME_POINTER });
 		else
 			append_gap(rules, at, MIN(fde.end, end), out);
 	}
