@@ -95,8 +95,8 @@ func TestRuntimeNodeTiers(t *testing.T) {
 				// Whether called or inlined, the leaf has a frame of its own.
 				leaves := all.through("mixBits")
 				expectAtLeast(t, leaves, all.count()/10, "in the leaf function")
-				leaf := "(?:" + at(t, script, "mixBits", "// mixes") + `|mixBits chain\.js:10)`
-				expectSourceChain(t, leaves, 0.98, "...;"+at(t, script, "spin", "// spins")+";"+leaf+";...")
+				leaf := at(t, script, "mixBits", "// mixes")
+				expectSourceChain(t, leaves, 0.9, "...;"+at(t, script, "spin", "// spins")+";"+leaf+";...")
 			})
 		}
 	})

@@ -32,8 +32,6 @@ struct v8_frame {
 };
 
 enum {
-	/** As `bytecode_offset`: the frame is too short to have one, or is still being built. */
-	V8_SHORT_FRAME = 1,
 	V8_TOP_WORDS = 4,
 };
 

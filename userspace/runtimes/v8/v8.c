@@ -303,11 +303,12 @@ static struct top_frames name_top(struct mixing *mixing, const struct found_fram
 			named.caller = find_return(mixing, top, function).frame;
 	} else if (function) {
 		struct return_address caller = find_return(mixing, top, function);
-		bool is_entering = !address && !caller.is_seen && !found->closure &&
-				   found->frame.bytecode_offset == V8_SHORT_FRAME;
-		named.caller = is_entering ? frame_at_line(mixing, function, function->start_line)
-					   : caller.frame
-						     ?: frame_in_bytecode(mixing, found, function, top);
+		/* A builtin that was not called builds the frame or takes it down. */
+		bool is_at_edge = !address && !caller.is_seen && !found->closure &&
+				  !v8_function_has_bytecode(index, function, found->frame.bytecode);
+		if (is_at_edge)
+			caller.frame = frame_at_line(mixing, function, function->start_line);
+		named.caller = caller.frame ?: frame_in_bytecode(mixing, found, function, top);
 		if (!caller.is_seen) /* so it had a frame, and other code has taken its place */
 			named.code = 0;
 	}
