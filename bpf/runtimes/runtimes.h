@@ -3,8 +3,8 @@
 #include "bpf/runtimes/briefings.h"
 #include "bpf/runtimes/go.h"
 #include "bpf/runtimes/hotspot.h"
-#include "bpf/runtimes/python.h"
 #include "bpf/runtimes/jit.h"
+#include "bpf/runtimes/python.h"
 #include "bpf/runtimes/trace.h"
 #include "bpf/runtimes/v8.h"
 
@@ -27,7 +27,9 @@ VERIFIED_ONCE int note_runtimes(void)
 	if (kinds & 1 << RUNTIME_HOTSPOT)
 		note_hotspot();
 	if (kinds & 1 << RUNTIME_V8)
-		v8_begin();
+		v8_begin(scratch->sample.space_key);
+	else if (program_key && briefed_kinds(program_key) & 1 << RUNTIME_V8)
+		v8_begin(program_key);
 	if (kinds & 1 << RUNTIME_JIT)
 		note_jit();
 	if (settings.reads_traces)

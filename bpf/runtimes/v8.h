@@ -13,11 +13,10 @@ uint32_t v8_sightings[V8_SIGHTINGS];
 uint64_t v8_woken_ns;
 
 /** Before the walk. */
-VERIFIED_ONCE int v8_begin(void)
+VERIFIED_ONCE int v8_begin(uint64_t subject)
 {
 	struct scratch *scratch = scratch_get();
-	const struct v8_briefing *briefing =
-		scratch ? briefing_of(scratch->sample.space_key, RUNTIME_V8) : NULL;
+	const struct v8_briefing *briefing = scratch ? briefing_of(subject, RUNTIME_V8) : NULL;
 	if (!briefing)
 		return 0;
 	struct task_struct *task = current_task();

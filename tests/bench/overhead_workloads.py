@@ -113,6 +113,11 @@ def java_commands(scratch: Path) -> list[Command]:
     return [["java", Path(__file__).parent / "programs/Compile.java", scratch, str(CPUS)]]
 
 
+def node_commands(_: Path) -> list[Command]:
+    script = Path(__file__).parents[1] / "workloads/node/parse.js"
+    return [["node", "--expose-internals", script]] * CPUS
+
+
 @dataclass(frozen=True)
 class Workload:
     commands: Callable[[Path], Sequence[Command]]  # run side by side
@@ -135,6 +140,7 @@ WORKLOADS = {
     "large": Workload(large_commands, repeated=True, needs=("clang", "rustc"), warm_up_s=1),
     "chromium": Workload(chromium_commands, needs=("chromium",), warm_up_s=4),
     "java": Workload(java_commands, needs=("java",), warm_up_s=20),
+    "node": Workload(node_commands, needs=("node",), warm_up_s=5),
     "crowd": Workload(
         lambda _: [[PROGRAMS / "deep", "crowd", "2000"]], announces_start=True, warm_up_s=1
     ),

@@ -1,9 +1,9 @@
 #include "userspace/runtimes/go/go.h"
 #include "userspace/runtimes/hotspot/jvm.h"
+#include "userspace/runtimes/jit/jit.h"
 #include "userspace/runtimes/python/python.h"
 #include "userspace/runtimes/runtimes.h"
 #include "userspace/runtimes/trace/trace.h"
-#include "userspace/runtimes/jit/jit.h"
 #include "userspace/runtimes/v8/v8.h"
 
 const struct runtime_ops *const runtime_modules[RUNTIME_COUNT] = {

@@ -32,6 +32,7 @@ struct v8_frame {
 };
 
 enum {
+
 	V8_TOP_WORDS = 4,
 };
 

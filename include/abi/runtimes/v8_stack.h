@@ -14,8 +14,10 @@ ABI_INLINE uint64_t v8_read_frame(struct stack_memory *memory, uint64_t fp, uint
 	    !v8_is_pointer(context) || !v8_is_pointer(function))
 		return 0;
 	frame->fp = fp;
+
 	frame->bytecode = frame->bytecode_offset = 0;
 	if (fp + V8_FRAME_BYTECODE_OFFSET >= sp &&
+
 	    stack_memory_read(memory, fp + V8_FRAME_BYTECODE_OFFSET, &offset) &&
 	    !(uint32_t)offset && stack_memory_read(memory, fp + V8_FRAME_BYTECODE, &bytecode)) {
 		frame->bytecode = bytecode;

@@ -32,12 +32,23 @@ function descend(left, rounds, count) {
   return café.visit(rounds, count); // reaches the bottom
 }
 
+// V8 writes its jitdump in pieces of 2 MB.
+function fillJitdump() {
+  const file = `jit-${process.pid}.dump`, size = fs.statSync(file).size;
+  for (let i = 0; fs.statSync(file).size === size; i++) {
+    descend(depth, [1], 20000);
+    const pattern = new RegExp('(a|b+c)'.repeat(100) + i);
+    pattern.test('a'.repeat(2000));
+  }
+}
+
 function main() {
   const few = [1, 2, 3], many = Array.from({ length: seconds < 1 ? 3 : 50 }, () => 1);
   const end = Date.now() + seconds * 1000;
   for (let round = 0; Date.now() < end; round++) {
     const isWarm = round > 200;
     descend(depth, isWarm ? many : few, isWarm ? 200000 : 200); // descends
+    if (round === 200 && process.env.FILL_JITDUMP) fillJitdump();
     if (round === 200) fs.writeSync(1, 'ready\n');
   }
 }

@@ -25,6 +25,7 @@ enum {
 struct v8_layout {
 	const char *problem; /* or NULL; if set, only `builtins` is sound */
 	struct v8_briefing briefing;
+	uint64_t program_key; /* or 0: BPF applies the briefing to new processes of this program */
 	struct elf_extent builtins;
 
 	struct {

@@ -39,6 +39,12 @@ static void *recognise(const struct elf_exports *exports, struct briefings *brie
 	return v8_layout_read(exports);
 }
 
+static void forget(void *known, struct briefings *briefings)
+{
+	briefings_remove(briefings, ((struct v8_layout *)known)->program_key, RUNTIME_V8);
+	free(known);
+}
+
 static struct elf_extent generated_code(const void *known)
 {
 	return ((const struct v8_layout *)known)->builtins;
@@ -47,7 +53,7 @@ static struct elf_extent generated_code(const void *known)
 static void prepare(struct attachment *attachment, struct runtime_sample *sample)
 {
 	struct v8_process *v8 = process_of(attachment);
-	const struct v8_layout *layout = attachment->known;
+	struct v8_layout *layout = attachment->known;
 	if ((attachment->problem = layout->problem))
 		return;
 	v8->index.heap.layout = layout;
@@ -56,6 +62,12 @@ static void prepare(struct attachment *attachment, struct runtime_sample *sample
 	if (v8_index_bytes(&v8->index) - v8->index.script_bytes > TRIM_ABOVE_BYTES)
 		v8_index_trim(&v8->index);
 	v8->is_briefed = v8->is_briefed || runtime_brief(attachment, RUNTIME_V8, &layout->briefing);
+	if (sample->program_key && sample->program_key != layout->program_key) {
+		briefings_remove(attachment->briefings,
+				 EXCHANGE(layout->program_key, sample->program_key), RUNTIME_V8);
+		briefings_put(attachment->briefings, layout->program_key, RUNTIME_V8,
+			      &layout->briefing, sizeof(layout->briefing));
+	}
 	v8->walked.count = v8->note_offset = 0;
 	v8->top_index = SIZE_MAX;
 }
@@ -309,6 +321,7 @@ static struct top_frames name_top(struct mixing *mixing, const struct found_fram
 		if (is_at_edge)
 			caller.frame = frame_at_line(mixing, function, function->start_line);
 		named.caller = caller.frame ?: frame_in_bytecode(mixing, found, function, top);
+
 		if (!caller.is_seen) /* so it had a frame, and other code has taken its place */
 			named.code = 0;
 	}
@@ -399,6 +412,7 @@ static void empty(struct attachment *attachment)
 const struct runtime_ops v8_runtime = {
 	.size = sizeof(struct v8_process),
 	.recognise = recognise,
+	.forget = forget,
 	.generated_code = generated_code,
 	.prepare = prepare,
 	.step = step,
