@@ -18,7 +18,10 @@ from vmtests.userland import fetch_userland, make_disk
 
 LOGS = REPOSITORY / "build/vmtests"
 PAYLOAD = ("wick", "e2e.test", "workloads")
-DEFAULT_TESTS = "^Test(Native|Aarch64|Startup|Guest|Event|Probe|Alloc|Runtime)"
+DEFAULT_TESTS = (
+    "^Test(Native|Aarch64|Startup|Guest|Event|Probe|Alloc|Runtime"
+    "|WaitsOfEvery|WaitsThatBegan|TracesUnder)"
+)
 
 
 def parse_arguments() -> argparse.Namespace:

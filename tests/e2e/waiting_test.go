@@ -5,6 +5,7 @@ import (
 	"math"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"reflect"
 	"strconv"
 	"strings"
@@ -189,6 +190,58 @@ func TestWaitsThatBeganBeforeWickAreInEveryWindow(t *testing.T) {
 			return matching("_start;.*;main;stuck;stuck_here;.*")(s) && strings.Contains(s.stack(), "nanosleep") &&
 				len(s.kernel) > 1 && s.label("state") == "sleep" && s.label("comm") == "waits" && s.label("cgroup") != ""
 		})
+	}
+}
+
+func TestWaitsOfACgroupOutlastReloads(t *testing.T) {
+	dir, within := makeCgroup(t, "waits")
+	inside, outside := startInCgroup(t, dir, workload(t, "waits"), "stuck", "3600000"), start(t, workload(t, "waits"), "stuck", "3600000")
+	inside.waitForOutput("stuck")
+	waitUntilAsleep(t, inside.pid)
+	settings := fmt.Sprintf("off-cpu: true\ninterval: 300ms\ncgroup: %s\n", dir)
+	d := startDaemon(t, settings)
+	d.reload(settings + "frequency: 49\n")
+	windows := d.stop()
+	for i, window := range windows {
+		if i > 0 && windows[i-1].TimeNanos+windows[i-1].DurationNanos != window.TimeNanos {
+			t.Errorf("window %d does not begin where the last ended", i)
+		}
+		own := window.samples.ofProcess(inside.pid).through("stuck_here").labelled("cgroup", within)
+		expectNear(t, "the wait", window.timeOf("off_cpu", own), time.Duration(window.DurationNanos), 0)
+		if other := window.samples.ofProcess(outside.pid); len(other) > 0 {
+			t.Errorf("a process outside the cgroup has samples\n%v", other)
+		}
+	}
+}
+
+func TestWaitsFromInsideAPIDNamespace(t *testing.T) {
+	inside := []string{hostTool(t, "unshare"), "-pf", "--mount-proc", "/bin/sh", "-c",
+		`mkfifo "$1"; "$0" stuck 3600000 >"$1" & read _ <"$1"; sleep 0.1; shift; "$@"`,
+		workload(t, "waits"), filepath.Join(t.TempDir(), "ready")}
+	rec := startRecordUnder(t, inside, "--off-cpu", "-d", "200ms").finish()
+	own := rec.samples.through("stuck_here")
+	expectNear(t, "the wait", rec.timeOf("off_cpu", own), time.Duration(rec.DurationNanos), 0)
+	expectShare(t, rec.samples.where(isWait), 1, "of threads in the namespace", func(s sample) bool {
+		return s.number("tid") > 0 && s.number("tid") < 100
+	})
+}
+
+func TestGuestWaitsOnCPUsThatComeAndGo(t *testing.T) {
+	needFourCPUs(t)
+	setOnline(t, 2, "0")
+	r := startRecord(t, "--off-cpu")
+	setOnline(t, 2, "1")
+	setOnline(t, 3, "0")
+	setOnline(t, 3, "1")
+	pids := map[int64]int{}
+	for _, cpu := range []int64{2, 3} {
+		p := start(t, "taskset", "-c", fmt.Sprint(cpu), "env", "THREADS=1", workload(t, "waits"), "crowd", "3000")
+		p.succeed()
+		pids[cpu] = p.pid
+	}
+	all := r.stop().samples
+	for cpu, pid := range pids {
+		expectAtLeast(t, all.ofProcess(pid).through("dozing").labelled("state", "sleep"), 500, fmt.Sprint("of waits on CPU ", cpu))
 	}
 }
 
