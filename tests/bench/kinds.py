@@ -4,8 +4,13 @@ A workload prints the nanoseconds that one of its operations took. To add a kind
 """
 
 import argparse
+import os
+import shutil
+import signal
 import statistics
+import subprocess
 import tempfile
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +26,10 @@ class Row:
     operation: str
     options: Sequence[str]
     workload: Command
+
+
+def switches(programs: Path) -> Command:
+    return [programs / "switches", "200000"]
 
 
 def rows(programs: Path) -> list[Row]:
@@ -42,6 +51,8 @@ def rows(programs: Path) -> list[Row]:
             [calls, "allocator", "200000"],
         ),
         Row("alloc, backing off", "malloc or free", ["--alloc"], [calls, "allocator", "300000000"]),
+        Row("off-cpu", "context switch", ["--off-cpu"], switches(programs)),
+        Row("traces", "span with 1,000 loops", ["--traces"], [programs / "spans", "1000000"]),
     ]
 
 
@@ -71,6 +82,61 @@ def measure_row(row: Row, rounds: int, scratch: Path) -> list[str]:
     ]
 
 
+def time_under_offcputime(program: str, workload: Command) -> float:
+    """The workload waits until offcputime, which is told to trace only it, has been attached."""
+    gated: Command = ["sh", "-c", 'read _; exec "$@"', "-", *workload]
+    pipe = subprocess.PIPE
+    with (
+        subprocess.Popen(gated, stdin=pipe, stdout=pipe) as target,
+        subprocess.Popen(
+            [program, "-p", str(target.pid)], stdout=pipe, stderr=subprocess.DEVNULL
+        ) as peer,
+    ):
+        while peer.poll() is None and not holds_bpf_link(peer.pid):
+            time.sleep(0.05)
+        printed, _ = target.communicate(b"\n")
+        peer.send_signal(signal.SIGINT)
+        if b"switches" not in peer.communicate()[0]:
+            raise RuntimeError("offcputime saw nothing of the workload")
+    return float(printed)
+
+
+def holds_bpf_link(pid: int) -> bool:
+    # realpath() does not mind a descriptor that has just been closed.
+    targets = map(os.path.realpath, Path(f"/proc/{pid}/fd").iterdir())
+    return any(target.endswith("bpf_link") for target in targets)
+
+
+def compare_with_offcputime(workload: Command, rounds: int, scratch: Path) -> None:
+    program = shutil.which("offcputime", path=f"{os.environ['PATH']}:/usr/sbin")
+    if not program:
+        print("offcputime: SKIPPED: install libbpf-tools")
+        return
+    record: Command = [wick_path(), "record", "-o", scratch / "profile", "--off-cpu", "--"]
+    times = [
+        (
+            time_operation(workload, scratch)[0],
+            time_operation([*record, *workload], scratch)[0],
+            time_under_offcputime(program, workload),
+        )
+        for _ in range(rounds)
+    ]
+    alone, ours, theirs = map(statistics.median, zip(*times, strict=True))
+    ratio = (ours - alone) / (theirs - alone)
+    print_table(
+        ["Context switch alone, ns", "wick adds", "offcputime adds", "Ratio", "Target"],
+        [
+            [
+                f"{alone:.0f}",
+                f"{ours - alone:.0f}",
+                f"{theirs - alone:.0f}",
+                f"{ratio:.2f}",
+                "0.50, met" if ratio <= 0.5 else "0.50, MISSED",
+            ]
+        ],
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3)
@@ -86,6 +152,9 @@ def main() -> None:
                 if row.name.startswith(wanted)
             ],
         )
+        if "off-cpu".startswith(wanted):
+            workload = switches(wick_path().parent / "bench")
+            compare_with_offcputime(workload, options.rounds, Path(scratch))
 
 
 if __name__ == "__main__":
