@@ -115,6 +115,8 @@ func TestProbeRefusals(t *testing.T) {
 	}
 	expectRefusal(t, nil, []string{"--probe", "uprobe:" + heap + ":probed"}, "needs targets")
 	expectRefusal(t, nil, []string{"--alloc"}, "needs targets")
+	expectText(t, runWick(t, "agent", "--check", "--alloc").stderr, "needs targets")
+	expectText(t, run(t, wickPath(), concat([]string{"doctor", "--alloc"}, btfOption())...), "wick can profile")
 }
 
 // The report reads windows from before and after a reload, whose sample types differ.

@@ -1,6 +1,7 @@
 #include "userspace/cli/agent_options.h"
 
 #include "base/clock.h"
+#include "userspace/capture/sources/tracker.h"
 #include "userspace/cli/commands.h"
 #include "userspace/http/address.h"
 
@@ -97,7 +98,7 @@ int agent_options_check(struct agent_options *options, struct wick_error *err)
 		return error_wrap(err, "listen");
 	return check_limits(&options->limits, err)
 		       ?: export_options_parse(&options->exports, err)
-		       ?: capture_options_check(&options->capture, err);
+		       ?: capture_options_check(&options->capture, err) ?: tracker_check_targets(&options->capture.config, err);
 }
 
 void agent_options_drop(struct agent_options *options)

@@ -47,11 +47,6 @@ static size_t bytes(const struct capture_config *config, unsigned cpus)
 	return TRACKER_BYTES + PROGRAM_BYTES + MAX_LIVE_BLOCKS * BYTES_PER_BLOCK;
 }
 
-static int check(const struct capture_config *config, struct wick_error *err)
-{
-	return tracker_check(config, "--alloc", err);
-}
-
 static struct bpf_program *program_of(const struct sampler_bpf *skeleton, enum alloc_hook hook)
 {
 	struct bpf_program *const programs[HOOK_COUNT] = {
@@ -215,7 +210,7 @@ const struct source_ops alloc_source = {
 	.bytes = bytes,
 	.attach = attach,
 	.take = take,
-	.check = check,
+	.check = tracker_check,
 	.configure = configure,
 	.rotate = rotate,
 	.drop = drop,

@@ -6,8 +6,8 @@
 
 enum {
 	/* The rest of BPF's map is for blocks whose samples are still in a ring. */
-	MOST_BLOCKS = MAX_LIVE_BLOCKS / 4 * 3,
-	MOST_AFTER_SWEEP = MAX_LIVE_BLOCKS / 2,
+	MOST_BLOCKS = MAX_LIVE_BLOCKS / 8 * 5,
+	MOST_AFTER_SWEEP = MAX_LIVE_BLOCKS / 8 * 3,
 	FEW_BLOCKS = MAX_LIVE_BLOCKS / 8,
 	BATCH = 1024,
 };

@@ -59,7 +59,7 @@ static int check(const struct capture_config *config, struct wick_error *err)
 		if (!rc && spec.kind == PROBE_KPROBE)
 			rc = links_check("kprobe", err);
 		else if (!rc && probe_spec_is_in_user(&spec))
-			rc = tracker_check(config, "--probe", err);
+			rc = tracker_check(config, err);
 	}
 	return rc;
 }

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/thread.h"
 #include "userspace/capture/sources/census.h"
+#include "userspace/capture/sources/probe_spec.h"
 
 enum {
 	/* With more probes than this still to remove, new processes wait for a later round. */
@@ -30,14 +31,25 @@ struct tracker {
 	pthread_t thread;
 };
 
-int tracker_check(const struct capture_config *config, const char *option, struct wick_error *err)
+int tracker_check_targets(const struct capture_config *config, struct wick_error *err)
 {
-	if (!config->pids.count && !config->cgroup_path)
-		return error_set(err, -EINVAL,
-				 "%s puts uprobes into processes and slows them, so it needs "
-				 "targets: give --pid, --cgroup or a command",
-				 option);
-	return links_check("uprobe", err);
+	const char *option = config->sources.alloc ? "--alloc" : NULL;
+	vec_each(text, &config->sources.probes) {
+		struct probe_spec spec;
+		if (probe_spec_parse(*text, &spec, NULL) == 0 && probe_spec_is_in_user(&spec))
+			option = "--probe";
+	}
+	if (!option || config->pids.count || config->cgroup_path)
+		return 0;
+	return error_set(err, -EINVAL,
+			 "%s puts uprobes into processes and slows them, so it needs targets: give "
+			 "--pid, --cgroup or a command",
+			 option);
+}
+
+int tracker_check(const struct capture_config *config, struct wick_error *err)
+{
+	return tracker_check_targets(config, err) ?: links_check("uprobe", err);
 }
 
 void tracker_configure(struct news_programs news, bool is_needed)

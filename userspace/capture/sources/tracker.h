@@ -7,8 +7,10 @@
 
 struct tracker;
 
-/** Uprobes need targets, and a kernel that has them. `option` is for the message. */
-int tracker_check(const struct capture_config *config, const char *option, struct wick_error *err);
+/** Refuse settings that ask for uprobes and name no target. */
+int tracker_check_targets(const struct capture_config *config, struct wick_error *err);
+/** That, and whether the kernel allows them. */
+int tracker_check(const struct capture_config *config, struct wick_error *err);
 
 /** What a source's NEWS_PROGRAMS has made. */
 struct news_programs {
