@@ -107,6 +107,8 @@ ABI_INLINE enum stack_end unwind_go_frame(struct unwind_state *state, const stru
 		return END_UNREADABLE_STACK;
 	if (!rule->ra_slot && !state->interrupted)
 		return END_BAD_FRAME;
+	/* Read again, so that the verifier need not tell the ways here apart. */
+	move = *(const volatile int32_t *)&rule->operand;
 	/* The signal handler pushed LR to make room for the call. */
 	if (ARCH_HAS_LINK_REGISTER && move == GO_INJECTED) {
 		if (!stack_memory_read(memory, sp, &lr))

@@ -14,8 +14,7 @@ const (
 	goSource   = "../workloads/go/main.go"
 	fromWorker = "runtime.goexit;main.worker;"
 	intoC      = ".*_Cfunc_.*;runtime.cgocall;runtime.asmcgocall;"
-	// The wrapper between Go's two calling conventions has its function's name.
-	intoGo = "c_call_back;callback;crosscall2;runtime.cgocallback;runtime.cgocallbackg x2;" +
+	intoGo     = "c_call_back;callback;crosscall2;runtime.cgocallback;runtime.cgocallbackg;" +
 		"runtime.cgocallbackg1;_cgoexp_.*;main.callback;"
 )
 
@@ -30,14 +29,13 @@ var goModes = []goMode{
 	{name: "system", chains: []string{fromWorker + "main.system;runtime.Callers;runtime.callers;runtime.systemstack;runtime.callers.func1;..."}},
 	{name: "deep"},
 	{name: "growth", chains: []string{"runtime.goexit;main.grower;main.grow( x\\d+)?;runtime.morestack;runtime.newstack;..."},
-		passing: []string{fromWorker + "main.growth;runtime.*;...", "runtime.goexit;main.grower;main.grow( x\\d+)?;runtime.duffzero",
-			"runtime.goexit;main.grower;runtime.chansend1;...", "runtime.goexit;runtime.goexit1;..."}},
-	{name: "yields", passing: []string{fromWorker + "main.yields;runtime.Gosched;runtime.*;..."}},
+		passing: []string{fromWorker + "main.growth"}},
+	{name: "yields", passing: []string{fromWorker + "main.yields"}},
 	{name: "clock", chains: []string{fromWorker + "main.clock;time.Now;(time|runtime).*;...;.*(vdso|clock_gettime).*"}},
 	{name: "signals", chains: []string{fromWorker + "main.signals;syscall.Tgkill;syscall.RawSyscall;syscall.RawSyscall6;.*Syscall6;.*;runtime.sigtramp;runtime.sigtrampgo;..."},
-		passing: []string{fromWorker + "main.signals;runtime.*;..."}},
+		passing: []string{fromWorker + "main.signals;syscall.Get.*;..."}},
 	{name: "preempted", chains: []string{fromWorker + "main.preempted;main.spin"},
-		passing: []string{"runtime.goexit;main.stopper;...", fromWorker + "main.preempted;runtime.newproc;..."}},
+		passing: []string{"runtime.goexit;main.stopper;..."}},
 	{name: "fault", chains: []string{fromWorker + "main.fault;main.load;runtime.sigpanic;runtime.panicmem;runtime.gopanic;...;main.rescue;main.spin"}},
 	{name: "forks", chains: []string{fromWorker + "main.forks;syscall.ForkExec;syscall.forkExec;syscall.forkAndExecInChild;syscall.forkAndExecInChild1;syscall.rawVforkSyscall"},
 		passing: []string{fromWorker + "main.forks;syscall.ForkExec;syscall.forkExec;..."}},
@@ -50,11 +48,8 @@ var cgoModes = []goMode{
 		fromWorker + "main.callbacks;" + intoC + intoGo + intoC + intoGo + "main.spin",
 		fromWorker + "main.callbacks;" + intoC + intoGo + intoC + intoGo + intoC + "c_outer;c_spin"}},
 	{name: "crossings", passing: []string{
-		fromWorker + "main.crossings;" + intoC + "c_call_back;callback;crosscall2;runtime.cgocallback;runtime.*;...",
-		fromWorker + "main.crossings;" + intoC + "c_call_back;callback;crosscall2;runtime.load_g",
-		fromWorker + "main.crossings;" + intoC + "c_call_back;callback;.*(cgo|pthread|plt|tls_get).*;...",
-		fromWorker + "main.crossings;" + intoC + "runtime.asmcgocall_landingpad|gosave_systemstack_switch|runtime.save_g",
-		fromWorker + "main.crossings;.*_Cfunc_.*;runtime.cgocall;runtime.(enter|exit|osPreempt|winlib|KeepAlive).*;..."}},
+		fromWorker + "main.crossings;" + intoC + intoGo + "main.spin",
+		fromWorker + "main.crossings;" + intoC + "c_call_back;callback;.*(cgo|pthread|plt|tls_get).*;..."}},
 	{name: "thread"},
 }
 
@@ -63,12 +58,16 @@ var (
 	goInterruption = regexp.MustCompile(`^(main\.cpuTime|runtime\.(asyncPreempt|morestack.*|sigreturn.*)|gogo|.*(__restore_rt|rt_sigreturn))$`)
 	// cgo's own C function may end in a jump, and so leave no frame.
 	cgoStubs = regexp.MustCompile(`;_cgo_[0-9a-f]+_Cfunc_[^;]*`)
-	goRoot   = regexp.MustCompile(`^(runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone)|gogo|_rt0_.*)$`)
+	// What the runtime does for a frame differs with every version.
+	goInternal = regexp.MustCompile(`^(runtime[./].*|internal/.*|gosave_.*|_cgo_(topofstack|wait|release).*|memeqbody|aeshashbody)$`)
+	goRoot     = regexp.MustCompile(`^(runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone)|gogo|_rt0_.*)$`)
 )
 
 // goStack has a sample's names as they are in every version and build.
 func goStack(s sample) sample {
 	stack := strings.ReplaceAll(s.userStack(), ".abi0", "")
+	// Before Go 1.27 a wrapper between Go's two calling conventions has its function's name.
+	stack = strings.ReplaceAll(stack, "runtime.cgocallbackg;runtime.cgocallbackg;", "runtime.cgocallbackg;")
 	s.user = strings.Split(cgoStubs.ReplaceAllString(stack, ""), ";")
 	return s
 }
@@ -84,6 +83,17 @@ func uninterrupted(s sample) sample {
 	for i, name := range s.user {
 		if i > 0 && goInterruption.MatchString(name) {
 			s.user = s.user[:i]
+			break
+		}
+	}
+	return s
+}
+
+// inProgram leaves out the runtime's frames at the leaf, but never all of the program's.
+func inProgram(s sample) sample {
+	for end := len(s.user); end > 1; end-- {
+		if !goInternal.MatchString(s.user[end-1]) {
+			s.user = s.user[:end]
 			break
 		}
 	}
@@ -183,9 +193,10 @@ func judgeGoBuild(t *testing.T, all samples, modes []goMode) {
 
 func judgeGoMode(t *testing.T, own samples, mode goMode) {
 	// Once the scheduler has chosen it, a goroutine lends its labels to a stack that is not its own.
-	own = own.where(func(s sample) bool { return !s.has("runtime.execute") })
+	// One that is ending has no frames of the program's left.
+	own = own.where(func(s sample) bool { return !s.has("runtime.execute") && !s.has("runtime.goexit1") })
 	onChain := follows(concat(mode.chains, mode.passing)...)
-	bad := own.where(func(s sample) bool { return !onChain(uninterrupted(s)) })
+	bad := own.where(func(s sample) bool { return !onChain(inProgram(uninterrupted(s))) })
 	// A mode has about 100 samples, of which one may fall where a switch is half made.
 	if bad.count() > 1+own.count()/100 {
 		t.Errorf("%d of %d samples are not on a known chain:\n%v", bad.count(), own.count(), bad)
@@ -208,7 +219,7 @@ func judgeGoLines(t *testing.T, deep samples) {
 func judgeUnnamedC(t *testing.T, own samples) {
 	unnamed := `go-cgo-stripped\+0x[0-9a-f]+`
 	call := `[^;]*_Cfunc_[^;]*;runtime.cgocall;runtime.asmcgocall;((c_\w+|callback|` + unnamed + `);)+`
-	back := `crosscall2;runtime.cgocallback;(runtime.cgocallbackg1?;){3}_cgoexp_[^;]*;main.callback;`
+	back := `crosscall2;runtime.cgocallback;(runtime.cgocallbackg1?;){2}_cgoexp_[^;]*;main.callback;`
 	inC := matching(fromWorker + "main.callbacks;" + call + back + call + back + call + unnamed)
 	expectAtLeast(t, own.where(inC), 5, "are in unnamed C")
 }
