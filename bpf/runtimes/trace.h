@@ -67,12 +67,13 @@ ABI_INLINE uint64_t tls_block(const struct trace_briefing *briefing, const struc
 }
 
 /** @return whether there is no need to try the next variable. */
-VERIFIED_ONCE int note_trace_variable(uint32_t index)
+VERIFIED_ONCE int note_trace_variable(uint64_t index)
 {
 	struct scratch *scratch = scratch_get();
 	const struct trace_briefing *briefing =
 		scratch ? briefing_of(scratch->sample.space_key, RUNTIME_TRACE) : NULL;
 	struct trace_note *note = note_begin();
+	OPAQUE(index);
 	if (!briefing || !note || index >= MAX_TRACE_VARIABLES || index >= briefing->count)
 		return true;
 	const struct tls_place *place = &briefing->places[index];
