@@ -26,6 +26,9 @@ VERIFIED_ONCE int note_runtimes(void)
 
 	if (kinds & 1 << RUNTIME_HOTSPOT)
 		note_hotspot();
+	/* The launcher loads the JVM, and then runs it in a second thread. */
+	else if (all_kinds & 1 << RUNTIME_HOTSPOT && scratch->sample.pid != scratch->sample.tid)
+		hotspot_wake_if_young();
 	if (kinds & 1 << RUNTIME_V8)
 		v8_begin(scratch->sample.space_key);
 	else if (program_key && briefed_kinds(program_key) & 1 << RUNTIME_V8)

@@ -22,15 +22,13 @@ func eachJava(t *testing.T, test func(*testing.T, installation)) {
 }
 
 func javaMajorVersion(t *testing.T, java installation) int {
-	home := filepath.Dir(filepath.Dir(must(filepath.EvalSymlinks(java.program("java")))))
-	release := must(os.ReadFile(filepath.Join(home, "release")))
-	return must(strconv.Atoi(string(regexp.MustCompile(`JAVA_VERSION="(\d+)`).FindSubmatch(release)[1])))
+	return must(strconv.Atoi(regexp.MustCompile(`\d+`).FindString(run(t, java.program("java"), "--version"))))
 }
 
 // javaCommand runs a class of tests/workloads/java, each part of it for `cpu`.
 func javaCommand(t *testing.T, java installation, flags []string, class string, cpu time.Duration, args ...string) []string {
 	if inGuest {
-		cpu *= 8 // for as many samples at a guest's rate
+		cpu *= 4 // emulated compilers are slow to catch up
 	}
 	return concat([]string{java.program("java")}, flags, []string{"-cp", workload(t, "java"), class,
 		workload(t, "java/libchains.so"), fmt.Sprint(cpu.Milliseconds())}, args)
@@ -97,6 +95,7 @@ func expectJavaChains(t *testing.T, all samples, modes ...string) {
 func TestRuntimeJavaChains(t *testing.T) {
 	modes := []string{"calls", "deep", "dispatch", "intrinsic", "vm", "down", "up"}
 	eachJava(t, func(t *testing.T, java installation) {
+		hasVirtualThreads := javaMajorVersion(t, java) >= 21
 		for _, tier := range []struct {
 			name  string
 			flags []string
@@ -106,7 +105,7 @@ func TestRuntimeJavaChains(t *testing.T) {
 				if tier.name != "interpreted" {
 					modes = concat(modes, []string{"deoptimised"})
 				}
-				if javaMajorVersion(t, java) >= 21 {
+				if hasVirtualThreads {
 					modes = concat(modes, []string{"virtual", "resumed"})
 				}
 				rec := recordCommand(t, nil, javaCommand(t, java, tier.flags, "Chains", 300*time.Millisecond, modes...))

@@ -7,6 +7,13 @@ enum {
 	OLDEST_VERSION = 11,
 	/* The first look may come while the JVM's library is still being relocated. */
 	MAX_FAILED_LAYOUTS = 4,
+	MAX_LAUNCHERS = 8,
+};
+
+struct jvm_library {
+	struct jvm_tables tables;
+	uint64_t launchers[MAX_LAUNCHERS]; /* keys of programs that have loaded it */
+	size_t launcher_count;
 };
 
 static struct jvm *jvm_of(struct attachment *attachment)
@@ -16,11 +23,31 @@ static struct jvm *jvm_of(struct attachment *attachment)
 
 static void *recognise(const struct elf_exports *exports, struct briefings *briefings)
 {
-	struct jvm_tables found, *tables;
-	if (!jvm_tables_find(exports, &found) || !(tables = malloc(sizeof(*tables))))
+	struct jvm_library found = { 0 }, *library;
+	if (!jvm_tables_find(exports, &found.tables) || !(library = malloc(sizeof(*library))))
 		return NULL;
-	*tables = found;
-	return tables;
+	*library = found;
+	return library;
+}
+
+static void forget(void *known, struct briefings *briefings)
+{
+	struct jvm_library *library = known;
+	for (size_t i = 0; i < MAX_LAUNCHERS; i++)
+		briefings_remove(briefings, library->launchers[i], RUNTIME_HOTSPOT);
+	free(library);
+}
+
+/* So that BPF wakes the agent for the program's next run too. */
+static void brief_launcher(struct attachment *attachment, uint64_t key)
+{
+	struct jvm_library *library = attachment->known;
+	for (size_t i = 0; i < MAX_LAUNCHERS; i++)
+		if (library->launchers[i] == key)
+			return;
+	uint64_t *oldest = &library->launchers[library->launcher_count++ % MAX_LAUNCHERS];
+	briefings_remove(attachment->briefings, EXCHANGE(*oldest, key), RUNTIME_HOTSPOT);
+	briefings_put(attachment->briefings, key, RUNTIME_HOTSPOT, "", 0);
 }
 
 /* For each process, because one that lies about its tables must not mislead about another. */
@@ -29,7 +56,8 @@ static bool learn_layout(struct jvm *jvm)
 	struct attachment *attachment = &jvm->attachment;
 	if (jvm->has_layout || jvm->failed_layouts == MAX_FAILED_LAYOUTS)
 		return jvm->has_layout;
-	int rc = jvm_layout_read(attachment->memory, attachment->known, attachment->bias,
+	const struct jvm_library *library = attachment->known;
+	int rc = jvm_layout_read(attachment->memory, &library->tables, attachment->bias,
 				 &jvm->layout);
 	jvm->failed_layouts += rc == -ENOTSUP;
 	attachment->problem = rc == -ENOTSUP ? UNKNOWN_VERSION : NULL;
@@ -70,6 +98,8 @@ static void prepare(struct attachment *attachment, struct runtime_sample *sample
 	jvm->java_return = 0;
 	if (last_ns == now_ns)
 		return;
+	if (sample->program_key)
+		brief_launcher(attachment, sample->program_key);
 	struct hotspot_briefing briefed = jvm->code_cache;
 	if (!jvm->call_stub_return && learn_layout(jvm)) {
 		learn_code_cache(jvm);
@@ -118,6 +148,7 @@ static void empty(struct attachment *attachment)
 const struct runtime_ops hotspot_runtime = {
 	.size = sizeof(struct jvm),
 	.recognise = recognise,
+	.forget = forget,
 	.prepare = prepare,
 	.step = step,
 	.mix = mix,

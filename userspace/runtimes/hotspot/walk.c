@@ -13,8 +13,11 @@
 enum {
 	/* Stale return addresses lie all over a stack, but seldom this many in step. */
 	FRAMES_TO_BELIEVE = 3,
+	/* A search meets so many more of them that it must find more. */
+	FRAMES_TO_BELIEVE_SEARCH = 64,
 	/* Code that calls a stub may have pushed every register, vectors included. */
-	MAX_PUSHED = 3 << 10,
+	MAX_PUSHED = 3328,
+	MAX_PUSHED_INTEGERS = 320,
 	MAX_STUB_FRAME = 16 << 10,
 	OSR_PROLOGUE_SIZE = 32,
 };
@@ -96,9 +99,10 @@ static const struct jvm_site *site_of(const struct walk *walk, const struct jvm_
 }
 
 /* Whether `frame` and the next few are Java's. `least` is what its own return address needs. */
-static bool leads_on(const struct walk *walk, struct jvm_frame frame, enum jvm_evidence least)
+static bool leads_on(const struct walk *walk, struct jvm_frame frame, enum jvm_evidence least,
+		     int frames)
 {
-	for (int depth = 0; depth < FRAMES_TO_BELIEVE; depth++) {
+	for (int depth = 0; depth < frames; depth++) {
 		frame.pc &= walk->step->code_mask;
 		if (frame.pc == walk->jvm->call_stub_return)
 			return is_above(frame.fp, frame.sp, MAX_STUB_FRAME);
@@ -110,7 +114,9 @@ static bool leads_on(const struct walk *walk, struct jvm_frame frame, enum jvm_e
 			return is_above(frame.fp, frame.sp, INTERPRETED_MAX_LOCALS) &&
 			       interpreted_call(walk, frame.fp).method;
 		if (!jvm_blob_is_method(site->blob))
-			return depth || site->evidence != RETURN_IMPOSSIBLE;
+			return depth ? site->blob->kind == BLOB_STUB && !site->blob->frame_size
+				     : frames == FRAMES_TO_BELIEVE &&
+					       site->evidence != RETURN_IMPOSSIBLE;
 		if (site->evidence < least || !site->blob->frame_size)
 			return false;
 		frame = caller_at(walk, frame.sp + site->blob->frame_size);
@@ -180,7 +186,7 @@ static const struct jvm_frame *first_to_lead_on(const struct walk *walk,
 						enum jvm_evidence least)
 {
 	for (size_t i = 0; i < guesses->count; i++)
-		if (leads_on(walk, guesses->callers[i], least))
+		if (leads_on(walk, guesses->callers[i], least, FRAMES_TO_BELIEVE))
 			return &guesses->callers[i];
 	return NULL;
 }
@@ -191,7 +197,7 @@ static bool search_upwards(const struct walk *walk, uint64_t end, enum jvm_evide
 {
 	for (uint64_t pushed = 0; pushed <= MAX_PUSHED && !jvm_is_gone(walk->jvm); pushed += 8) {
 		*out = caller_at(walk, end + pushed);
-		if (leads_on(walk, *out, least))
+		if (leads_on(walk, *out, least, FRAMES_TO_BELIEVE_SEARCH))
 			return true;
 	}
 	return false;
@@ -365,7 +371,8 @@ static void guess_in_stub(const struct walk *walk, const struct jvm_blob *blob,
 	}
 	if (blob->frame_size)
 		guess_ending_at(walk, state->sp + blob->frame_size, guesses);
-	if (blob->kind == BLOB_STUB && may_own_fp(walk))
+	if ((blob->kind == BLOB_STUB || (ARCH_HAS_LINK_REGISTER && !state->interrupted)) &&
+	    may_own_fp(walk))
 		guess_ending_at(walk, state->fp + 16, guesses);
 	if (state->interrupted)
 		guess_frameless(walk, guesses);
@@ -373,11 +380,29 @@ static void guess_in_stub(const struct walk *walk, const struct jvm_blob *blob,
 		jvm_guess_adapting(walk->jvm, walk->step, guesses);
 }
 
-static bool is_stub(const struct walk *walk, uint64_t return_address)
+/* An adapter that calls the VM has pushed every register, one of which points at its own start. */
+static bool is_pointed_at(const struct walk *walk, uint64_t slot)
 {
-	const struct jvm_site *site = jvm_site_returned_to(walk->jvm, return_address);
-	return site && site->blob->kind >= BLOB_STUB &&
-	       return_address != walk->jvm->call_stub_return;
+	for (uint64_t at = slot - MAX_PUSHED_INTEGERS; at < slot; at += 8)
+		if (word_at(walk, at) == slot)
+			return true;
+	return false;
+}
+
+/* For a stub that has pushed registers, and kept no record of how many. */
+static enum stack_end search_from_stub(const struct walk *walk, const struct jvm_blob *blob)
+{
+	const struct unwind_state *state = walk->state;
+	for (uint64_t pushed = 0; pushed <= MAX_PUSHED && !jvm_is_gone(walk->jvm); pushed += 8) {
+		uint64_t slot = state->sp + pushed;
+		struct jvm_frame found = { word_at(walk, slot), slot + 8, state->fp };
+		if (jvm_heap_of(walk->jvm, found.pc) &&
+		    (blob->kind == BLOB_STUB ? pushed <= MAX_PUSHED_INTEGERS
+					     : is_pointed_at(walk, slot)) &&
+		    leads_on(walk, found, RETURN_FOLLOWS_CALL, FRAMES_TO_BELIEVE_SEARCH))
+			return move_to(walk, found);
+	}
+	return END_NO_UNWIND_INFO;
 }
 
 static enum stack_end step_stub(const struct walk *walk, const struct jvm_blob *blob)
@@ -400,14 +425,7 @@ static enum stack_end step_stub(const struct walk *walk, const struct jvm_blob *
 		if (guess.pc)
 			return move_to(walk, guess);
 	}
-	/* Most of these save registers, and so hold nothing stale. */
-	for (uint64_t pushed = 0; pushed <= MAX_PUSHED && !jvm_is_gone(walk->jvm); pushed += 8) {
-		struct jvm_frame found = caller_at(walk, walk->state->sp + pushed + 8);
-		found.fp = walk->state->fp;
-		if (leads_on(walk, found, RETURN_FOLLOWS_CALL) && !is_stub(walk, found.pc))
-			return move_to(walk, found);
-	}
-	return END_NO_UNWIND_INFO;
+	return ARCH_HAS_LINK_REGISTER ? END_NO_UNWIND_INFO : search_from_stub(walk, blob);
 }
 
 /* A stub that has called Java was called by native code, and has a frame record. */
