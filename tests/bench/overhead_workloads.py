@@ -139,8 +139,8 @@ WORKLOADS = {
     "build": Workload(build_commands, repeated=True, needs=("gcc",), jobs_have_children=True),
     "large": Workload(large_commands, repeated=True, needs=("clang", "rustc"), warm_up_s=1),
     "chromium": Workload(chromium_commands, needs=("chromium",), warm_up_s=4),
-    "java": Workload(java_commands, needs=("java",), warm_up_s=20),
     "node": Workload(node_commands, needs=("node",), warm_up_s=5),
+    "java": Workload(java_commands, needs=("java",), warm_up_s=2),
     "crowd": Workload(
         lambda _: [[PROGRAMS / "deep", "crowd", "2000"]], announces_start=True, warm_up_s=1
     ),

@@ -51,7 +51,7 @@ func javaChains(t *testing.T) map[string][]string {
 	calls := join(in("outer", "outer"), in("inner", "inner"), spin)
 	dispatch := join(run, in("dispatch", "dispatches"))
 	measure := join(dispatch, in("measure", "measures"))
-	return map[string][]string{
+	chains := map[string][]string{
 		"calls": {join(run, calls)},
 		"deep": {join(run, in("deep", "deep"), in("descend", "descends")+" x499",
 			in("descend", "bottom"), spin)},
@@ -68,6 +68,14 @@ func javaChains(t *testing.T) map[string][]string {
 			`Chains.lambda\$run.*`, measured, calls)},
 		"resumed": {join(`\[truncated: unreadable stack\]`, "...", in("resumed", "resumed"), measured, calls)},
 	}
+	// Any method may stop to be compiled or deoptimised.
+	const inVM = `\[[^u].*\] \.:0|(?:InterpreterRuntime|SharedRuntime)::.*;...`
+	for mode, own := range chains {
+		for _, chain := range own {
+			chains[mode] = append(chains[mode], join(chain, inVM))
+		}
+	}
+	return chains
 }
 
 // ofJavaMode leaves out the moments in which the workload reads its clock or renames its thread.

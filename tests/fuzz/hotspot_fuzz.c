@@ -127,7 +127,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 	struct process process = { 0 };
 	struct frame_sink sink = { wick_profile_new(&(struct wick_type_name){ "samples", "count" },
 						    1, NULL, 0) };
-	struct runtime_sample sample = { .processes = &processes, &process, &sink };
+	struct runtime_sample sample = { &(struct sample_record){
+						 .time_ns = processes.files.now_ns + 1 },
+					 .processes = &processes, &process, &sink };
 
 	AUTO(fd) int fd = memfd_create("jvm", MFD_CLOEXEC);
 	/* The second walk meets what the first has cached, and one read past the end is an exit. */

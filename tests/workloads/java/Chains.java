@@ -107,8 +107,9 @@ public class Chains {
             work.accept(rounds); // measured
             last = now;
             now = cpuMillis();
-            if (now - last < 15) // so that hardly any sample falls between two calls
-                rounds *= 2;
+            // Few calls, so that hardly any sample falls between two.
+            long growth = Math.min(8, (end - now) / (now - last + 1));
+            rounds = (int) Math.max(ROUNDS, Math.min(rounds * growth, Integer.MAX_VALUE));
         }
         nameThread("aside");
     }

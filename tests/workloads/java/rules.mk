@@ -10,3 +10,5 @@ $(JAVA_WORKLOADS)/Chains.class: $(wildcard tests/workloads/java/*.java)
 workloads: $(JAVA_WORKLOADS)/Chains.class
 $(call add_workload,java/libchains.so,java/chains.c,-shared -fPIC $(JNI_FLAGS))
 $(call add_workload,java/unknown-jvm,java/unknown_jvm.c,-rdynamic)
+
+build/lint/tests/workloads/java/chains.c.ok: TIDY_FLAGS += $(JNI_FLAGS)
