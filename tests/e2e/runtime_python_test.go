@@ -331,20 +331,22 @@ while True:
 		target.waitForOutput("ready")
 		folded := filepath.Join(t.TempDir(), "folded")
 		recorder := startRecord(t, "-p", fmt.Sprint(target.pid))
-		spy := start(t, pySpy, "record", "-p", fmt.Sprint(target.pid), "-d", "8", "-r", "200", "-f", "raw", "-o", folded).wait()
+		spy := start(t, pySpy, "record", "--nonblocking", "-p", fmt.Sprint(target.pid),
+			"-d", "8", "-r", "200", "-f", "raw", "-o", folded).wait()
 		if strings.Contains(spy.stderr, "Unsupported version") {
 			t.Skip(spy.stderr)
 		}
 		ours, theirs := shares{}, shares{}
+		unqualified := func(name string) string { return name[strings.LastIndex(name, ".")+1:] }
 		for name, weight := range leafShares(recorder.stop().samples, "python") {
-			ours[name[strings.LastIndex(name, ".")+1:]] += weight
+			ours[unqualified(name)] += weight
 		}
 		text, err := os.ReadFile(folded)
 		if err != nil {
 			t.Fatalf("%v\n%s", err, spy.stderr)
 		}
-		for _, leaf := range regexp.MustCompile(`(?m)([^; ]+) \([^;\n]*\) (\d+)$`).FindAllStringSubmatch(string(text), -1) {
-			theirs[leaf[1]] += must(strconv.ParseFloat(leaf[2], 64))
+		for _, leaf := range regexp.MustCompile(`(?m)([^; \n]+) \([^;\n]*\) (\d+)$`).FindAllStringSubmatch(string(text), -1) {
+			theirs[unqualified(leaf[1])] += must(strconv.ParseFloat(leaf[2], 64))
 		}
 		expectSameHottest(t, ours, theirs, 5, 0.05)
 	})
