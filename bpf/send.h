@@ -226,36 +226,23 @@ enum copy_result {
 	COPY_NEEDS_PIECES
 };
 
-/**
- * Most stacks go straight into the ring in one read. A reservation's size must be known to the
- * verifier, which follows each of these sizes separately, so nothing here may loop.
- */
-VERIFIED_ONCE int send_whole_stack(void)
+enum {
+	HEAD_MAX = sizeof(struct sample_record) + MAX_KERNEL_FRAMES * sizeof(uint64_t),
+	COLD_OVERHEAD = HEAD_MAX + sizeof(struct cold_context) + sizeof(struct stack_piece),
+};
+
+ABI_INLINE enum copy_result send_stack_within(uint64_t room)
 {
-	enum {
-		HEAD_MAX = sizeof(struct sample_record) + MAX_KERNEL_FRAMES * sizeof(uint64_t),
-		OVERHEAD = HEAD_MAX + sizeof(struct cold_context) + sizeof(struct stack_piece),
-	};
 	struct scratch *scratch = scratch_get();
 	void *ring = scratch ? ring_of(scratch->sample.cpu) : NULL;
 	if (!ring)
 		return COPY_NO_ROOM;
-	uint64_t head_size = sample_size(scratch), start = scratch->to_copy[1].start;
+	uint64_t head_size = scratch->copy_offset, start = scratch->to_copy[1].start;
 	uint64_t size = scratch->to_copy[1].end - start;
-	OPAQUE(head_size);
-	if (head_size > HEAD_MAX || scratch->to_copy[0].end)
+	OPAQUE(size);
+	if (head_size > HEAD_MAX || size > room)
 		return COPY_NEEDS_PIECES;
-	scratch->cold.pieces_size = sizeof(struct stack_piece) + size;
-
-	uint64_t room = 2048;
-#pragma nounroll
-	while (size > room) {
-		if (room > MAX_STACK_COPY)
-			return COPY_NEEDS_PIECES;
-		room += room / 2 & ~7;
-		OPAQUE(room);
-	}
-	uint8_t *record = reserve_cold_record(scratch, ring, OVERHEAD + room);
+	uint8_t *record = reserve_cold_record(scratch, ring, COLD_OVERHEAD + room);
 	if (!record)
 		return COPY_NO_ROOM;
 	struct stack_piece *piece = (void *)(record + head_size + sizeof(scratch->cold));
@@ -266,6 +253,34 @@ VERIFIED_ONCE int send_whole_stack(void)
 	}
 	submit_cold_record(scratch, record, head_size);
 	return COPY_SENT;
+}
+
+/*
+ * A reservation's size must be a constant. Choosing it in a loop is shorter, but a verifier that
+ * joins paths then needs six passes over the whole program in place of one.
+ */
+#define EACH_STACK_KIB(apply) apply(2) apply(8) apply(16) apply(32) apply(64) apply(128) apply(256)
+#define DEFINE_SENDER(kib)                                                                         \
+	VERIFIED_ONCE int send_stack_within_##kib(void)                                            \
+	{                                                                                          \
+		return send_stack_within((kib) << 10);                                             \
+	}
+#define TRY_SENDER(kib)                                                                            \
+	if (size <= (kib) << 10)                                                                   \
+		return send_stack_within_##kib();
+EACH_STACK_KIB(DEFINE_SENDER)
+
+/** Most stacks go straight into the ring in one read. */
+VERIFIED_ONCE int send_whole_stack(void)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch || scratch->to_copy[0].end)
+		return COPY_NEEDS_PIECES;
+	uint64_t size = scratch->to_copy[1].end - scratch->to_copy[1].start;
+	scratch->copy_offset = sample_size(scratch);
+	scratch->cold.pieces_size = sizeof(struct stack_piece) + size;
+	EACH_STACK_KIB(TRY_SENDER)
+	return COPY_NEEDS_PIECES;
 }
 
 /** For a stack with holes, one in two parts, or one that BPF has partly walked. */

@@ -42,7 +42,9 @@ ABI_INLINE bool table_search(struct tables *tables, uint64_t table, uint64_t nee
 	if (!table || !cell)
 		return false;
 	uint64_t at = table, last = table + cell->header.count;
-	for (uint64_t step = TABLE_MAX_CELLS; step; step >>= 1) {
+	/* Counted, so that the verifier knows at first sight that it ends. */
+	for (int halvings = 0; halvings <= __builtin_ctz(TABLE_MAX_CELLS); halvings++) {
+		uint64_t step = (uint64_t)TABLE_MAX_CELLS >> halvings;
 		if (at + step > last)
 			continue;
 		cell = tables_cell(tables, at + step);
