@@ -24,7 +24,7 @@ from measure import read_proc
 from overhead_bpf import run_time_counted
 from overhead_profilers import INTERVAL_S, PEERS, PROFILERS, mount_tracefs_privately
 from overhead_run import Figures, measure_alone, measure_profiler
-from overhead_tables import ALONE, SLOW_DOWN_WORKLOAD, Result, print_tables
+from overhead_tables import ALONE, SLOW_DOWN_WORKLOAD, Result, is_in_brief, print_tables
 from overhead_workloads import CPUS, PROGRAMS, WORKLOADS, missing_programs
 
 RATES_HZ = ("19", "97", "997")
@@ -74,6 +74,7 @@ def parse_options() -> argparse.Namespace:
         metavar="FILE",
         help="append each run here; the tables cover the whole file (default: a new one)",
     )
+    parser.add_argument("--brief", action="store_true", help="only the runs that targets need")
     parser.add_argument("--print", action="store_true", help="only print the tables of --results")
     parser.add_argument("--dry-run", action="store_true", help="only print the expected duration")
     options = parser.parse_args()
@@ -110,7 +111,12 @@ def plan(options: argparse.Namespace) -> Iterator[list[Run]]:
             name = names[(index + turn) % len(names)]  # no profiler always goes first
             warm = [other for other in profilers if PROFILERS[other].warmed_by == name]
             first = Run(workload, int(rate), name, options.steady)
-            yield [first, *(Run(workload, int(rate), other, 0) for other in warm)]
+            group = [first, *(Run(workload, int(rate), other, 0) for other in warm)]
+            yield [
+                run
+                for run in group
+                if not options.brief or is_in_brief(run.workload, run.rate_hz, run.profiler)
+            ]
 
 
 @cache

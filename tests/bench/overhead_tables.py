@@ -14,6 +14,7 @@ ALONE = "none"
 SLOW_DOWN_WORKLOAD = "exec"
 MAIN_WORKLOADS = ("native", "build", "large")
 MAIN_RATES_HZ = (19, 97)
+RUNTIME_WORKLOADS = ("go", "node", "java", "python")
 OTHER_LIMIT = 1 / 2
 COMPLETE_WORKLOADS = ("build", "short")
 COMPLETE_PERCENT = 99
@@ -65,6 +66,17 @@ COLUMNS = {
 }
 
 Case = dict[str, Figures]  # one workload at one rate, by profiler
+
+
+def is_in_brief(workload: str, rate_hz: int, profiler: str) -> bool:
+    """Every target once: the other workloads at one rate, beside the peers that set their lines."""
+    if rate_hz == LOSSLESS_RATE_HZ:
+        return profiler == "wick" and workload in ("native", "build")
+    if workload in MAIN_WORKLOADS:
+        return profiler != "lightswitch-raw-warm" and (profiler != "perf" or rate_hz == 97)
+    if workload in RUNTIME_WORKLOADS:  # only one peer knows their frames
+        return rate_hz == 97 and profiler in ("wick", "otel")
+    return rate_hz == 97 and profiler in (ALONE, "wick", "otel", "lightswitch-raw")
 
 
 def summarise(rounds: list[Figures]) -> Figures:
