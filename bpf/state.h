@@ -1,6 +1,7 @@
 /** @file The sampler's settings and maps. User space sizes the maps before it loads them. */
 #pragma once
 #include "abi/glue.h"
+#include "abi/runtimes/go.h"
 #include "abi/runtimes/v8.h"
 #include "abi/targets.h"
 #include "bpf/kernel.h"
@@ -73,7 +74,8 @@ struct scratch {
 	struct stack_range {
 		uint64_t start, end;
 	} to_copy[2];
-	uint64_t copy_offset, ring_used, wake, go_labels_left;
+	uint64_t copy_offset, ring_used, wake;
+	uint64_t go_keys[GO_MAX_LABELS], go_key_count;
 	struct v8_walk v8;
 	struct sample_record sample;
 	uint64_t frames[MAX_KERNEL_FRAMES + MAX_USER_FRAMES];

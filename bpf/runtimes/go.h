@@ -70,10 +70,8 @@ VERIFIED_ONCE int note_go_label(uint64_t key_address, uint64_t value_address)
 		const char *text;
 		uint64_t size;
 	} key, value;
-	struct scratch *scratch = scratch_get();
 	struct go_label_note *note = note_begin();
-	if (!scratch || !note || !scratch->go_labels_left || !read_user(key, key_address) ||
-	    !read_user(value, value_address))
+	if (!note || !read_user(key, key_address) || !read_user(value, value_address))
 		return 0;
 	uint64_t key_size = key.size, value_size = value.size;
 	if (value_size > GO_MAX_LABEL_VALUE)
@@ -86,7 +84,6 @@ VERIFIED_ONCE int note_go_label(uint64_t key_address, uint64_t value_address)
 		return 0;
 	note->key_size = key_size;
 	note->value_size = value_size;
-	scratch->go_labels_left--;
 	return note_end(NOTE_GO_LABEL, sizeof(*note) + key_size + value_size);
 }
 
@@ -99,25 +96,31 @@ enum {
 	GO_BUCKET_OVERFLOW = GO_BUCKET_VALUES + GO_BUCKET_SLOTS * GO_STRING_SIZE,
 	GO_BUCKET_SIZE = GO_BUCKET_OVERFLOW + 8,
 	GO_LEAST_HASH = 5,
-	GO_MAX_BUCKETS = 4,
+	GO_MAX_BUCKETS = 8,
 };
 
-/** @return the next bucket in its chain, or 0. */
-VERIFIED_ONCE uint64_t note_go_bucket(uint64_t bucket)
+/* Calls may nest only eight deep, so a map's keys are listed first and noted afterwards. */
+VERIFIED_ONCE int list_go_key(uint64_t address, uint32_t hash)
 {
-	uint64_t hashes, next = 0;
+	struct scratch *scratch = scratch_get();
+	if (scratch && hash >= GO_LEAST_HASH && scratch->go_key_count < GO_MAX_LABELS)
+		scratch->go_keys[scratch->go_key_count++ % GO_MAX_LABELS] = address;
+	return 0;
+}
+
+/** @return the next bucket in its chain, or 0. */
+VERIFIED_ONCE uint64_t list_go_bucket(uint64_t bucket)
+{
+	uint64_t hashes, next;
 	if (!bucket || !read_user(hashes, bucket))
 		return 0;
 #pragma nounroll
-	for (uint64_t at = 0; at < GO_BUCKET_SLOTS * GO_STRING_SIZE; at += GO_STRING_SIZE) {
-		if ((uint8_t)hashes >= GO_LEAST_HASH)
-			note_go_label(bucket + GO_BUCKET_KEYS + at, bucket + GO_BUCKET_VALUES + at);
-		hashes >>= 8;
-	}
+	for (uint64_t slot = 0; slot < GO_BUCKET_SLOTS; slot++, hashes >>= 8)
+		list_go_key(bucket + GO_BUCKET_KEYS + slot * GO_STRING_SIZE, (uint8_t)hashes);
 	return read_user(next, bucket + GO_BUCKET_OVERFLOW) ? next : 0;
 }
 
-VERIFIED_ONCE int note_go_label_map(uint64_t labels)
+ABI_INLINE void note_go_label_map(struct scratch *scratch, uint64_t labels)
 {
 	struct {
 		uint64_t count;
@@ -125,26 +128,29 @@ VERIFIED_ONCE int note_go_label_map(uint64_t labels)
 		uint64_t buckets;
 	} map;
 	if (!read_user(labels, labels) || !read_user(map, labels))
-		return 0;
+		return;
+	scratch->go_key_count = 0;
 #pragma nounroll
 	for (uint64_t i = 0; i < GO_MAX_BUCKETS && !(i >> (map.log_buckets & 63)); i++)
-		note_go_bucket(note_go_bucket(map.buckets + i * GO_BUCKET_SIZE));
-	return 0;
+		list_go_bucket(list_go_bucket(map.buckets + i * GO_BUCKET_SIZE));
+#pragma nounroll
+	for (uint64_t i = 0; i < GO_MAX_LABELS && i < scratch->go_key_count; i++)
+		note_go_label(scratch->go_keys[i],
+			      scratch->go_keys[i] + GO_BUCKET_VALUES - GO_BUCKET_KEYS);
 }
 
-VERIFIED_ONCE int note_go_label_list(uint64_t labels)
+ABI_INLINE void note_go_label_list(uint64_t labels)
 {
 	struct {
 		uint64_t pairs, count, capacity;
 	} list;
 	if (!read_user(list, labels) || list.count > list.capacity)
-		return 0;
+		return;
 #pragma nounroll
 	for (uint64_t i = 0; i < GO_MAX_LABELS && i < list.count; i++) {
 		uint64_t key = list.pairs + i * 2 * GO_STRING_SIZE;
 		note_go_label(key, key + GO_STRING_SIZE);
 	}
-	return 0;
 }
 
 VERIFIED_ONCE int note_go(uint64_t space_key, uint64_t program_key)
@@ -162,8 +168,11 @@ VERIFIED_ONCE int note_go(uint64_t space_key, uint64_t program_key)
 	if (!state->go.goroutine || !briefing->labels_offset ||
 	    !read_user(labels, state->go.goroutine + briefing->labels_offset) || !labels)
 		return 0;
-	scratch->go_labels_left = GO_MAX_LABELS;
-	return briefing->labels_are_map ? note_go_label_map(labels) : note_go_label_list(labels);
+	if (briefing->labels_are_map)
+		note_go_label_map(scratch, labels);
+	else
+		note_go_label_list(labels);
+	return 0;
 }
 
 /** The first frame record on the goroutine's stack, if frame pointers lead there soon; or 0. */

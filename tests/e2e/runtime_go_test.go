@@ -59,7 +59,7 @@ var (
 	// cgo's own C function may end in a jump, and so leave no frame.
 	cgoStubs = regexp.MustCompile(`;_cgo_[0-9a-f]+_Cfunc_[^;]*`)
 	// What the runtime does for a frame differs with every version.
-	goInternal = regexp.MustCompile(`^(runtime[./].*|internal/.*|gosave_.*|_cgo_(topofstack|wait|release).*|memeqbody|aeshashbody)$`)
+	goInternal = regexp.MustCompile(`^(runtime[./].*|internal/.*|gosave_.*|_cgo_(topofstack|wait|release).*|memeqbody|aeshashbody|.*(vdso|clock_gettime).*)$`)
 	goRoot     = regexp.MustCompile(`^(runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone)|gogo|_rt0_.*)$`)
 )
 

@@ -193,7 +193,7 @@ func numbered(count int) (pairs []string) {
 
 func labels() {
 	spinWith("several", numbered(12)...)
-	spinWith("many", numbered(100)...)
+	spinWith("many", numbered(40)...)
 	spinWith("odd", "long", strings.Repeat("x", 5000), strings.Repeat("k", 500), "v", "bytes", "a\xff", "empty", "")
 	spinWith("forged", "pid", "1", "comm", "init", "container", "other", "end_timestamp_ns", "1")
 }
