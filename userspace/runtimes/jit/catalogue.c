@@ -8,8 +8,8 @@ enum {
 	MAX_PAGES_OF_ENTRY = 64, /* a larger one counts as being everywhere */
 	MAX_HISTORY = 64,	 /* entries to step back over, for one frame */
 
-	/* At most about 15 ms of reading at once, and 3% of a CPU. */
-	MOST_CREDIT = 16 << 20,
+	/* In bytes: some tens of milliseconds of reading at once, and 32 MB a second. */
+	MOST_CREDIT = 24 << 20,
 	NS_PER_CREDIT = 32,
 	/** Reading through the file leaves this much for looking into the parts that are known. */
 	RESERVED_CREDIT = 4 << 20,

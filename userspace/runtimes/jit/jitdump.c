@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/reader.h"
+#include "base/text.h"
 #include "userspace/runtimes/jit/formats.h"
 
 enum record_id {
@@ -140,7 +141,9 @@ static void find_line(struct jit_file *file, const struct jit_entry *entry, uint
 		found_line = line;
 	}
 	if (found) {
-		snprintf(out->file, sizeof(out->file), "%s", found);
+		/* Some versions of V8 write freed memory in place of the path. */
+		if (text_plain_length(found, strlen(found)) == strlen(found))
+			snprintf(out->file, sizeof(out->file), "%s", found);
 		out->line = MAX(found_line, 0);
 	}
 }

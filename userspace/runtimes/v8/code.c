@@ -90,6 +90,7 @@ static void read_optimised(struct v8_index *index, struct v8_code *code)
 		return;
 	read_inlinings(index, code, &deopt);
 	v8_read_positions(heap, code->positions, &code->rows);
+	code->was_moving = !code->rows.count && v8_is_moving(heap, code->positions);
 	vec_each(row, &code->rows)
 		place_row(code, row);
 	v8_rows_shrink(&code->rows);
@@ -120,6 +121,7 @@ static void read_baseline(struct v8_heap *heap, struct v8_code *code)
 	}
 	if (r.failed || table.failed || reader_left(&table))
 		code->rows.count = 0;
+	code->was_moving = !code->rows.count && v8_is_moving(heap, code->positions);
 	v8_rows_shrink(&code->rows);
 }
 
@@ -201,7 +203,6 @@ static struct v8_code *add_code(struct v8_index *index, const struct v8_code *he
 		return NULL;
 	*code = *header;
 	code->checked_ns = index->now_ns;
-	code->serial = ++index->last_serial;
 	if (code->kind > index->heap.layout->kind.baseline)
 		read_optimised(index, code);
 	size_t at = vec_count_while(&index->codes, old, (*old)->end <= code->start);
@@ -222,7 +223,8 @@ static bool is_current(struct v8_index *index, struct v8_code *code)
 		v8_object_at(heap, code->start - heap->layout->stream_instructions + 1);
 	/* Without a function, it still needs the addresses of its data, and those may have moved.
 	 */
-	bool is_whole = code->function || code->kind < heap->layout->kind.baseline;
+	bool is_whole =
+		(code->function && !code->was_moving) || code->kind < heap->layout->kind.baseline;
 	return heap->memory->is_gone || (is_whole && fingerprint_of(&stream) == code->fingerprint);
 }
 

@@ -60,9 +60,9 @@ static bool find_script(struct v8_index *index, struct v8_object object,
 /*
  * After its variables, a function's ScopeInfo has a name, a slot number and the name that the
  * parser inferred. Where it starts comes next, or from version 13 before the variables.
- * @return that position.
  */
-static int32_t read_scope(struct v8_heap *heap, const struct v8_object *scope, struct v8_name *name)
+static bool read_scope(struct v8_heap *heap, const struct v8_object *scope, struct v8_name *name,
+		       int32_t *start)
 {
 	enum {
 		VARIABLE_COUNT = 24,
@@ -78,12 +78,12 @@ static int32_t read_scope(struct v8_heap *heap, const struct v8_object *scope, s
 	    !target_read(heap->memory,
 			 scope->address - 1 + heap->layout->scope_variables + 8 * variables, &tail,
 			 sizeof(tail)))
-		return -1;
-	v8_read_name(heap, tail.name, name);
-	if (!*name->text)
-		v8_read_name(heap, tail.inferred_name, name);
-	return v8_integer(heap->layout->scope_variables > AFTER_COUNT ? v8_field(scope, AFTER_COUNT)
-								      : tail.start);
+		return false;
+	*start = v8_integer(heap->layout->scope_variables > AFTER_COUNT
+				    ? v8_field(scope, AFTER_COUNT)
+				    : tail.start);
+	return v8_read_name(heap, tail.name, name) &&
+	       (*name->text || v8_read_name(heap, tail.inferred_name, name));
 }
 
 static struct v8_function *read_function(struct v8_index *index, const struct v8_object *shared,
@@ -94,12 +94,11 @@ static struct v8_function *read_function(struct v8_index *index, const struct v8
 	struct v8_name name;
 	*name.text = '\0';
 	int32_t start = is_top_level ? 0 : -1;
-	if (scope.type != heap->layout->type.scope)
-		v8_read_name(heap, scope.address, &name);
-	else if (!is_top_level)
-		start = read_scope(heap, &scope, &name);
+	bool is_read = scope.type == heap->layout->type.scope
+			       ? is_top_level || read_scope(heap, &scope, &name, &start)
+			       : v8_read_name(heap, scope.address, &name);
 	/* Reads fail from the moment that the process ends. */
-	if (scope.type < 0 || heap->memory->is_gone)
+	if (!is_read || heap->memory->is_gone)
 		return NULL;
 	const char *text = *name.text ? name.text : "(anonymous)";
 	struct v8_function *function = calloc(1, sizeof(*function) + strlen(text) + 1);

@@ -31,9 +31,10 @@ struct v8_inlining {
 
 struct v8_code {
 	uint64_t start, end; /* of its instructions */
-	uint64_t fingerprint, serial;
+	uint64_t fingerprint;
 	int64_t checked_ns;
 	int32_t kind;
+	bool was_moving; /* its table of positions, so it is read again */
 	/** Or NULL. Baseline code does not say, so it is known once a frame has matched `data`. */
 	const struct v8_function *function;
 	uint64_t data, positions;
@@ -52,7 +53,6 @@ struct v8_index {
 		uint64_t mapping_end, start; /* `start` is 0 if that mapping has none */
 		int64_t until_ns;
 	} copies[32];
-	uint64_t last_serial;
 	size_t script_bytes, other_bytes;
 };
 

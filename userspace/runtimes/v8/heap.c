@@ -157,12 +157,13 @@ static char *put_utf8(char *out, uint32_t point)
 	return out;
 }
 
-void v8_read_name(struct v8_heap *heap, uint64_t string, struct v8_name *out)
+bool v8_read_name(struct v8_heap *heap, uint64_t string, struct v8_name *out)
 {
 	struct name_units name;
 	name.count = 0;
-	if (!v8_string_visit(heap, string, ARRAY_LEN(name.units),
-			     &(struct v8_text_visitor){ collect_units, &name }))
+	bool is_whole = v8_string_visit(heap, string, ARRAY_LEN(name.units),
+					&(struct v8_text_visitor){ collect_units, &name });
+	if (!is_whole)
 		name.count = 0;
 	char *at = out->text;
 	for (size_t i = 0; i < name.count; i++) {
@@ -172,4 +173,5 @@ void v8_read_name(struct v8_heap *heap, uint64_t string, struct v8_name *out)
 		at = put_utf8(at, point >> 11 == 0x1b ? 0xfffd : point);
 	}
 	*at = '\0';
+	return is_whole || !v8_is_moving(heap, string);
 }

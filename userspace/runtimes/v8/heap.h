@@ -47,6 +47,12 @@ static inline bool v8_is_string(const struct v8_object *object)
 	return object->type >= 0 && object->type < 128;
 }
 
+/** While the collector moves an object, the old copy has no map. What was read then is not kept. */
+static inline bool v8_is_moving(struct v8_heap *heap, uint64_t word)
+{
+	return v8_is_pointer(word) && v8_object_at(heap, word).type < 0;
+}
+
 /** Replace `out` with the items of an array, which start at `offset`. */
 bool v8_read_array(struct v8_heap *heap, uint64_t array, int32_t offset, size_t item_size,
 		   byte_list *out);
@@ -65,5 +71,5 @@ struct v8_name {
 	char text[1024];
 };
 
-/** As UTF-8, cut to fit; "" for anything but a string. */
-void v8_read_name(struct v8_heap *heap, uint64_t string, struct v8_name *out);
+/** As UTF-8, cut to fit; "" for anything but a string. @return false if it is being moved. */
+bool v8_read_name(struct v8_heap *heap, uint64_t string, struct v8_name *out);

@@ -68,7 +68,8 @@ struct v8_script *v8_script_read(struct v8_heap *heap, const struct v8_object *o
 {
 	static const char file_url[] = "file://";
 	struct v8_name name;
-	v8_read_name(heap, v8_field(object, V8_SCRIPT_NAME), &name);
+	if (!v8_read_name(heap, v8_field(object, V8_SCRIPT_NAME), &name))
+		return NULL;
 	const char *path =
 		name.text + (text_starts_with(name.text, file_url) ? strlen(file_url) : 0);
 	struct v8_script *script = calloc(1, sizeof(*script) + strlen(path) + 1);
@@ -79,8 +80,12 @@ struct v8_script *v8_script_read(struct v8_heap *heap, const struct v8_object *o
 		1 + CLAMP(v8_integer(v8_field(object, V8_SCRIPT_LINE_OFFSET)), -MAX_STEPS, 1 << 30);
 	struct line_scan scan = { script, .after_return = UINT32_MAX };
 	if (v8_string_visit(heap, v8_field(object, V8_SCRIPT_SOURCE), MAX_SOURCE_LENGTH,
-			    &(struct v8_text_visitor){ scan_lines, &scan }))
+			    &(struct v8_text_visitor){ scan_lines, &scan })) {
 		end_line(&scan, scan.seen + 1);
+	} else if (v8_is_moving(heap, v8_field(object, V8_SCRIPT_SOURCE))) {
+		v8_script_free(script);
+		return NULL;
+	}
 	return script;
 }
 

@@ -15,7 +15,7 @@ struct v8_script {
 	char name[];
 };
 
-/** NULL without memory. If its source cannot be read, it has no lines. */
+/** NULL without memory, or while it moves. If its source cannot be read, it has no lines. */
 struct v8_script *v8_script_read(struct v8_heap *heap, const struct v8_object *object);
 void v8_script_free(struct v8_script *script);
 size_t v8_script_bytes(const struct v8_script *script);

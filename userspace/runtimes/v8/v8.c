@@ -193,7 +193,8 @@ static uint64_t frame_in_code(struct mixing *mixing, const struct v8_code *code,
 		v8_rows_find(&code->rows, address - code->start, code->function->start_line);
 	if (row.inlining < 0)
 		return frame_at_line(mixing, code->function, row.line);
-	uint64_t key = key_of(mixing, ~code->serial, (uint64_t)row.inlining << 32 | row.line);
+	uint64_t key = key_of(mixing, code->fingerprint ^ code->start,
+			      (uint64_t)row.inlining << 32 | row.line);
 	uint64_t known = runtime_frame_find(sink, key);
 	if (known)
 		return known;
