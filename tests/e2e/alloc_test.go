@@ -99,7 +99,7 @@ func TestAllocManyLiveBlocks(t *testing.T) {
 		t.Skip("too slow under emulation")
 	}
 	const rounds = 20000
-	rec := record(t, "--alloc", "--alloc-interval", "100", "--", workload(t, "heap"), "leak", fmt.Sprint(rounds))
+	rec := record(t, "--alloc", "--alloc-interval", "100", "--alloc-rate", "0", "--", workload(t, "heap"), "leak", fmt.Sprint(rounds))
 	if rec.dropped() > 0 {
 		t.Skipf("wick was kept from running: %v", rec.Comments)
 	}

@@ -24,7 +24,7 @@ static const struct option_spec specs[] = {
 	{ "alloc-interval", 0, OPTION_SIZE, FIELD(config.sources.alloc_interval_bytes), "SIZE",
 	  "allocated bytes for each sample, on average (512KiB)", 1, MAX_ALLOC_INTERVAL },
 	{ "alloc-rate", 0, OPTION_NUMBER, FIELD(config.sources.alloc_calls_per_second), "CALLS",
-	  "back off from a process past this many a second (25000); 0 is never", 0, 1000000000 },
+	  "back off from a process past this many a second (10000); 0 is never", 0, 1000000000 },
 	{ "pid", 'p', OPTION_LIST, FIELD(pids), "PID[,PID...]",
 	  "only these processes and their descendants" },
 	{ "cgroup", 0, OPTION_TEXT, FIELD(config.cgroup_path), "PATH",

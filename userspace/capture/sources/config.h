@@ -18,5 +18,5 @@ struct source_config {
 
 #define SOURCE_CONFIG_INIT                                                                         \
 	{                                                                                          \
-		.alloc_interval_bytes = 512 * KIB, .alloc_calls_per_second = 25000                 \
+		.alloc_interval_bytes = 512 * KIB, .alloc_calls_per_second = 10000                 \
 	}
