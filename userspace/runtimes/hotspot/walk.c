@@ -321,6 +321,10 @@ static enum stack_end step_interpreted(const struct walk *walk)
 	uint64_t fp = state->fp;
 	struct jvm_frame caller = caller_at(walk, fp + 16);
 	caller.sp = word_at(walk, fp + INTERPRETED_CALLER_SP);
+	/* On aarch64 a frame may lie in the unused part of an interpreted caller's operand stack.
+	 */
+	if (ARCH_HAS_LINK_REGISTER && is_above(fp + 16, caller.sp, INTERPRETED_MAX_LOCALS))
+		caller.sp = fp + 16;
 	struct jvm_call call = interpreted_call(walk, fp);
 	/* The frame is told of the current bytecode only before a call. */
 	uint64_t current = state->regs[jvm_bytecode_register];
