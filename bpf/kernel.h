@@ -7,7 +7,10 @@
 
 #include "abi/records.h"
 
-/** A global function is verified once, however often it is called. It takes only scalars. */
+/**
+ * A global function is verified once, however often it is called. It takes only scalars. Most
+ * kernels let calls nest only eight deep, counting the program and calls that are switched off.
+ */
 #define VERIFIED_ONCE __attribute__((noinline))
 /** Stops the compiler from reasoning away a check that the verifier needs to see. */
 #define OPAQUE(variable) asm volatile("" : "+r"(variable))

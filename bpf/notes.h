@@ -20,13 +20,8 @@ struct {
 	__uint(value_size, sizeof(struct notebook));
 } notebooks SEC(".maps");
 
-/** @return false if the ring is full, which loses the sample too. */
-VERIFIED_ONCE int send_notes(void)
+ABI_INLINE bool send_notebook(struct scratch *scratch, struct notebook *book)
 {
-	struct scratch *scratch = scratch_get();
-	struct notebook *book = array_at(&notebooks, scratch_slot());
-	if (!scratch || !book)
-		return false;
 	uint64_t used = book->used;
 	book->used = 0;
 	void *ring = ring_of(scratch->sample.cpu);
@@ -42,6 +37,14 @@ VERIFIED_ONCE int send_notes(void)
 		return false;
 	}
 	return true;
+}
+
+/** @return false if the ring is full, which loses the sample too. */
+VERIFIED_ONCE int send_notes(void)
+{
+	struct scratch *scratch = scratch_get();
+	struct notebook *book = array_at(&notebooks, scratch_slot());
+	return scratch && book && send_notebook(scratch, book);
 }
 
 /** MAX_NOTE_SIZE bytes to write a note in, which counts once note_end() is called. */
@@ -63,7 +66,7 @@ VERIFIED_ONCE int note_end(uint32_t kind, uint32_t size)
 		(struct note){ kind, size };
 	scratch->sample.flags |= SAMPLE_HAS_NOTES;
 	book->used += size;
-	return book->used < NOTEBOOK_SIZE || send_notes();
+	return book->used < NOTEBOOK_SIZE || send_notebook(scratch, book);
 }
 
 /** Send the stack from `start` to the next boundary of a piece, or `end`. @return where it got. */

@@ -86,7 +86,7 @@ VERIFIED_ONCE int is_dropped_glue(uint64_t address)
 	return scratch && glue_filter_drops(&scratch->glue, address);
 }
 
-VERIFIED_ONCE int v8_note_walked(void);
+ABI_INLINE int v8_note_walked(void);
 
 VERIFIED_ONCE int walk_frame(void)
 {

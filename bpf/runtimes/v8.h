@@ -107,7 +107,7 @@ VERIFIED_ONCE int v8_note_top(void)
 	return note_end(NOTE_V8_TOP, sizeof(*top));
 }
 
-VERIFIED_ONCE int v8_note_walked(void)
+ABI_INLINE int v8_note_walked(void)
 {
 	struct scratch *scratch = scratch_get();
 	if (!scratch)

@@ -115,7 +115,7 @@ ABI_INLINE void source_kernel_stack(void *context)
 }
 
 /** @return whether the sample was sent. */
-VERIFIED_ONCE int source_finish(void)
+ABI_INLINE int source_finish(void)
 {
 	struct scratch *scratch = scratch_get();
 	struct cpu_counters *count = own_counters();
