@@ -60,7 +60,9 @@ var (
 	cgoStubs = regexp.MustCompile(`;_cgo_[0-9a-f]+_Cfunc_[^;]*`)
 	// What the runtime does for a frame differs with every version.
 	goInternal = regexp.MustCompile(`^(runtime[./].*|internal/.*|gosave_.*|_cgo_(topofstack|wait|release).*|memeqbody|aeshashbody|.*(vdso|clock_gettime).*)$`)
-	goRoot     = regexp.MustCompile(`^(runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone)|gogo|_rt0_.*)$`)
+	// Without its debug file, libc has no name for a thread's root.
+	inCThread = follows(fromThread + "c_thread|threadentry|_cgo_.*;...")
+	goRoot    = regexp.MustCompile(`^(runtime\.(goexit|mstart|rt0_go|mcall|morestack|clone)|gogo|_rt0_.*)$`)
 )
 
 // goStack has a sample's names as they are in every version and build.
@@ -74,7 +76,10 @@ func goStack(s sample) sample {
 
 func goSamples(rec *recording, program string) (all samples) {
 	for _, s := range rec.samples.labelled("comm", program) {
-		all = append(all, goStack(s))
+		// A child of vfork that is ending has given its stack back to its parent.
+		if !s.has("do_exit") || !s.has("syscall.forkAndExecInChild1") {
+			all = append(all, goStack(s))
+		}
 	}
 	return all
 }
@@ -101,7 +106,7 @@ func inProgram(s sample) sample {
 }
 
 func goRooted(s sample) bool {
-	return len(s.user) > 0 && goRoot.MatchString(s.user[0]) || rooted(s)
+	return len(s.user) > 0 && goRoot.MatchString(s.user[0]) || rooted(s) || complete(s) && len(s.user) > 2 && inCThread(s)
 }
 
 // eachGo runs a test with the directory of each version's workloads.
