@@ -16,8 +16,8 @@ struct code_samples {
 	bool saw_other_build, saw_other_event;
 };
 
-/** A visitor for a query: take the program's samples from a file. */
-int code_samples_add(struct wick_profile *from, void *samples, struct wick_error *err);
+/** A visitor for a query: add a file's samples to those at `context`. */
+int code_samples_add(struct wick_profile *from, void *context, struct wick_error *err);
 /** Fail, and say why, if there are none. */
 int code_samples_check(const struct code_samples *samples, struct wick_error *err);
 void code_samples_drop(struct code_samples *samples);

@@ -16,8 +16,8 @@ struct data_samples {
 	bool has_losses, has_unseen, saw_other_build;
 };
 
-/** A visitor for a query: take the program's samples from a file. */
-int data_samples_add(struct wick_profile *from, void *samples, struct wick_error *err);
+/** A visitor for a query: add a file's samples to those at `context`. */
+int data_samples_add(struct wick_profile *from, void *context, struct wick_error *err);
 void data_samples_drop(struct data_samples *samples);
 
 /** Fill the empty `out`: records hottest first, and what the samples show to be cold. */
