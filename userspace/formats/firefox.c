@@ -20,7 +20,7 @@ struct firefox {
 	const struct wick_profile *profile;
 	struct weighing weighing;
 	size_t cpu_type, events_type;
-	int64_t start_ns;
+	int64_t start_ns, end_ns; /* the end is 0 if no sample has a time */
 	double interval_ms;
 	wick_id *library_of;
 	VEC(struct entry) samples, markers; /* of the current thread */
@@ -67,6 +67,11 @@ static void print_meta(struct firefox *writer)
 		"\"importedFrom\":\"wick " WICK_VERSION "\",\"product\":",
 		writer->interval_ms, (double)writer->start_ns / NS_PER_MS);
 	json_stream_text(json, wick_fact_text(writer->profile, "host") ?: "wick");
+	/* Otherwise the range is that of the samples, and markers outside it are not shown. */
+	if (writer->end_ns)
+		json_stream_raw(json, ",\"profilingStartTime\":0,\"profilingEndTime\":%.3f",
+				(double)(writer->end_ns - writer->start_ns) / NS_PER_MS +
+					writer->interval_ms);
 	json_stream_column(json, "categories", i, CATEGORY_COUNT)
 		json_stream_raw(json,
 				"{\"name\":\"%s\",\"color\":\"%s\",\"subcategories\":[\"Other\"]}",
@@ -252,11 +257,14 @@ int firefox_print(const struct wick_profile *profile, struct weighing weighing, 
 				  find_type(profile, "cpu", "nanoseconds"),
 				  find_type(profile, "events", "count"),
 				  MAX(header->start_ns, 0),
+				  0,
 				  has_interval ? (double)header->period / NS_PER_MS : 1,
 				  calloc(profile->mappings.count, sizeof(wick_id)) };
-	vec_each(sample, &profile->samples)
+	vec_each(sample, &profile->samples) {
 		if (sample->time_ns > 0 && (!writer.start_ns || sample->time_ns < writer.start_ns))
 			writer.start_ns = sample->time_ns;
+		writer.end_ns = MAX(writer.end_ns, sample->time_ns);
+	}
 	if (!writer.library_of || threads_find(&threads, profile, weighing.type) < 0)
 		return -ENOMEM;
 	/* The front end refuses a profile without a thread. */

@@ -34,15 +34,12 @@ wick_id firefox_string(struct firefox_tables *tables, const char *text)
 static enum firefox_category category_of(const struct wick_profile *profile, wick_id location,
 					 const char *binary)
 {
-	static const char *const javascript[] = { "[runtime:javascript]", "[runtime:js]",
-						  "[runtime:node]", "[runtime:v8]" };
 	static const enum firefox_category by_kind[] = { [WICK_FRAME_NATIVE] = CATEGORY_NATIVE,
 							 [WICK_FRAME_KERNEL] = CATEGORY_KERNEL,
 							 [WICK_FRAME_SYNTHETIC] = CATEGORY_OTHER,
 							 [WICK_FRAME_RUNTIME] = CATEGORY_RUNTIME };
-	for (size_t i = 0; i < ARRAY_LEN(javascript); i++)
-		if (!strcmp(binary, javascript[i]))
-			return CATEGORY_JAVASCRIPT;
+	if (!strcmp(binary, "[runtime:javascript]"))
+		return CATEGORY_JAVASCRIPT;
 	return by_kind[wick_location_kind(profile, location)];
 }
 

@@ -160,10 +160,12 @@ static int add_missing(struct catalog *catalog, struct file_run wanted, int64_t 
 		       struct summary *summary)
 {
 	size_t count = wanted.end - wanted.first;
+	/* Not the same in each hour, or an hourly job could stand for the whole day. */
+	size_t phase = hash_word(0, wanted.first->hour) % count;
 	/* Every 2^n-th file, with n falling: whenever time runs out, the sample is even. */
 	for (size_t step = round_up_pow2(count); step; step /= 2) {
 		for (size_t i = 0; i < count; i += step) {
-			struct listed_file *file = wanted.first + (i + count / 2) % count;
+			struct listed_file *file = wanted.first + (i + phase) % count;
 			if (!file->stamp || summary_find(summary, file->stamp))
 				continue;
 			if (clock_ns(CLOCK_MONOTONIC) >= deadline_ns)

@@ -100,8 +100,9 @@ int graph_print(const struct call_tree *tree, struct label_survey *labels, FILE 
 	json_stream_text(json, tree->unit);
 	struct unit_size size = unit_size_of(tree->unit);
 	json_stream_raw(json,
-			",\"quantity\":%d,\"factor\":%.17g,\"rate_ns\":%" PRId64 ",\"grouped\":%d",
-			size.quantity, size.factor, result->rate_ns, !!result->group_by.count);
+			",\"quantity\":%d,\"factor\":%.17g,\"rate_ns\":%" PRId64
+			",\"group_keys\":%zu",
+			size.quantity, size.factor, result->rate_ns, result->group_by.count);
 	json_stream_column(json, "warnings", i, result->warnings.count)
 		json_stream_text(json, result->warnings.items[i]);
 	json_stream_column(json, "sides", i, 1 + (size_t)query_is_diff(result))

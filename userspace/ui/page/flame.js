@@ -3,8 +3,8 @@ const ROW_HEIGHT = 19, NARROWEST_BOX = 2;
 
 /** Hue, saturation, and lightness on light and on dark. */
 const SORT_COLOURS = {
-	native: [28, 88, 70, 36], inlined: [44, 84, 70, 30], kernel: [198, 56, 72, 33], unnamed: [28, 22, 76, 33],
-	truncated: [355, 62, 80, 38], other: [220, 8, 80, 30], group: [220, 14, 87, 24],
+	native: [28, 88, 72, 36], inlined: [44, 84, 70, 30], kernel: [198, 56, 72, 33], unnamed: [28, 22, 76, 33],
+	truncated: [355, 62, 80, 38], other: [220, 8, 80, 30], group: [220, 14, 87, 27],
 };
 
 function sortColour(sort, variation = 0.5) {
@@ -16,9 +16,11 @@ function sortColour(sort, variation = 0.5) {
 
 /** `change` is from -1, gone, to 1, new. */
 function changeColour(change) {
-	const strength = Math.abs(change) ** 0.8, hue = change > 0 ? 6 : 214;
-	return `hsl(${hue} ${Math.min(1, 2.5 * strength) * (isDark() ? 58 : 82)}% ${isDark() ? 26 + 16 * strength : 89 - 23 * strength}%)`;
+	const strength = Math.abs(change), hue = change > 0 ? 6 : 214;
+	return `hsl(${hue} ${Math.sqrt(strength) * (isDark() ? 64 : 88)}% ${isDark() ? 26 + 16 * strength : 89 - 23 * strength}%)`;
 }
+
+const matchColour = () => isDark() ? '#9a4fd6' : '#d196f5';
 
 class Flame {
 	constructor(canvas, scroller) {
@@ -35,9 +37,9 @@ class Flame {
 	/** A zoom is kept as the names on its way, so that it outlives a change of range. */
 	stepOf(box) { return hashOf(this.graph.names[this.graph.name[box.node]]).toString(36); }
 
-	show(graph, isInverted, zoom, matches) {
+	show(graph, isInverted, zoom, { matches, within }) {
 		const before = this.focus;
-		Object.assign(this, { graph, isInverted, matches, focus: graph.root(isInverted) });
+		Object.assign(this, { graph, isInverted, matches, within: isInverted ? null : within, focus: graph.root(isInverted) });
 		for (const step of zoom.split('.').filter(Boolean)) {
 			const child = graph.childrenOf(this.focus).find(box => this.stepOf(box) === step);
 			if (!child)
@@ -105,7 +107,7 @@ class Flame {
 	colourOf(box) {
 		const { graph } = this, name = graph.name[box.node];
 		if (this.matches?.[name])
-			return isDark() ? '#8a3fc0' : '#d7a0f7';
+			return matchColour();
 		if (box.theme !== isDark()) {
 			box.theme = isDark();
 			box.colour = graph.isDiff ? changeColour((box.main - box.base) / (Math.max(box.main, box.base) || 1))
@@ -129,14 +131,19 @@ class Flame {
 			for (const { box, x, width } of row) {
 				const left = Math.round(x), inner = Math.max(Math.round(x + width) - left - 1, 1);
 				const isDim = box && (this.matches ? !this.matches[graph.name[box.node]] : box.depth < this.focus.depth);
-				context.globalAlpha = isDim ? 0.4 : 1;
+				context.globalAlpha = isDim ? 0.5 : 1;
 				context.fillStyle = box ? this.colourOf(box) : faint;
 				context.fillRect(left, y, inner, ROW_HEIGHT - 1);
+				if (box && isDim && this.within?.[box.node] > 0) { // matches may be too narrow to see
+					context.globalAlpha = 1;
+					context.fillStyle = matchColour();
+					context.fillRect(left, y + ROW_HEIGHT - 4, Math.max(inner * this.within[box.node] / widthOf(box), 1), 3);
+				}
 				context.globalAlpha = isDim ? 0.75 : 1;
 				context.fillStyle = context.strokeStyle = ink;
 				const room = Math.floor((inner - 7) / letter);
 				if (box && room >= 3) {
-					const name = graph.names[graph.name[box.node]];
+					const name = graph.captionOf(box.node);
 					context.fillText(name.length > room ? `${name.slice(0, room - 1)}\u2026` : name,
 						left + 4, y + ROW_HEIGHT / 2, inner - 6);
 				}

@@ -22,7 +22,7 @@ class Graph {
 			this.end[this.parent[node]] = Math.max(this.end[this.parent[node]], this.end[node]);
 		[this.main, this.base] = [0, 1].map(side => this.sum(data.sides[side]));
 		this.isGroup = new Uint8Array(this.names.length);
-		for (let node = 1; data.grouped && node < this.count; node = this.end[node])
+		for (let node = 1; data.group_keys && node < this.count; node = this.end[node])
 			this.isGroup[this.name[node]] = 1;
 		this.roots = [];
 	}
@@ -64,6 +64,12 @@ class Graph {
 		if (kind === KIND_KERNEL)
 			return 'kernel';
 		return /\+0x[0-9a-f]+$|^\[.*\]$/.test(name) ? 'unnamed' : isInlined ? 'inlined' : 'native';
+	}
+
+	/** What a box reads: a group's value alone, since its key is the same everywhere. */
+	captionOf(node) {
+		const name = this.names[this.name[node]];
+		return this.isGroup[this.name[node]] && this.data.group_keys === 1 ? name.slice(name.indexOf('=') + 1) : name;
 	}
 
 	sourceOf(node) {
@@ -133,7 +139,13 @@ class Graph {
 		const literal = text.toLowerCase(), matches = new Uint8Array(this.names.length);
 		for (let name = 1; name < matches.length; name++)
 			matches[name] = pattern?.test(this.names[name]) || this.names[name].toLowerCase().includes(literal);
-		return { matches, ...this.weigh(matches) };
+		const within = new Float64Array(this.count); // by node: the width of the matches at or below it
+		for (let node = this.count - 1; node > 0; node--) {
+			if (matches[this.name[node]])
+				within[node] = this.main.total[node] + this.base.total[node];
+			within[this.parent[node]] += within[node];
+		}
+		return { matches, within, ...this.weigh(matches) };
 	}
 
 	weigh(flags) {

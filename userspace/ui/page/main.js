@@ -51,11 +51,12 @@ const page = {
 		this.found = null;
 		const { type, sides } = graph.data, { stacks, recorded_ns } = sides[0].summary;
 		const total = graph.main.total[0], change = total - graph.base.total[0], rare = rareShare(graph);
+		$('results').classList.toggle('diff', graph.isDiff);
 		$('flame-title').textContent = graph.isDiff ? 'Differential flame graph' : 'Flame graph';
 		$('total').textContent = [
 			stacks || total || graph.isDiff ? `${graph.amount(total)} ${printable(type)}` : 'No samples',
 			graph.isDiff ? `${signed(percentText(change, graph.whole), change)} on the base`
-				: type === 'cpu' && recorded_ns && total && `${threeDigits(total / recorded_ns)} CPUs`,
+				: type === 'cpu' && recorded_ns && total && countText(Number(threeDigits(total / recorded_ns)), 'CPU'),
 			!graph.isDiff && stacks && type !== 'samples' && countText(stacks, 'sample'),
 			rare && `${rare} in ${RARE_FRAME}`,
 		].filter(Boolean).join(' \u00b7 ');
@@ -76,7 +77,7 @@ const page = {
 		const { matches, main, base } = this.found;
 		$('matched').value = !text ? '' : `${percentText(main, graph.main.total[0])} matched` +
 			(graph.isDiff ? `, from ${percentText(base, graph.base.total[0])}` : '');
-		this.flame.show(graph, isInverted, state.get('zoom'), matches);
+		this.flame.show(graph, isInverted, state.get('zoom'), this.found);
 		$('kinds').replaceChildren(...this.flame.legend());
 		this.table.show(graph, state.get('sort'), matches, state.get('function'));
 	},

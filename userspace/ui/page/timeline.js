@@ -1,5 +1,5 @@
 // The chart over time, as timeline.c writes it, with lanes for stalls, losses and probes below.
-const GUTTER = 76, CHART_TOP = 8, CHART_HEIGHT = 112, AXIS_HEIGHT = 20, LANE_HEIGHT = 13;
+const GUTTER = 76, RIGHT_GUTTER = 92, CHART_TOP = 8, CHART_HEIGHT = 112, AXIS_HEIGHT = 20, LANE_HEIGHT = 13;
 const SHORTEST_RANGE_MS = 10;
 const SERIES_COLOURS = ['#e8833a', '#3f8fd2', '#4fae7b', '#b072d1', '#dfb534', '#dd6680', '#3bb3b8', '#8590e6', '#9aa845'];
 const TICK_STEPS_MS = [1, 2, 5, 10, 20, 50, 100, 200, 500, ...[1, 2, 5, 10, 15, 30].map(n => n * 1e3),
@@ -41,7 +41,7 @@ class Timeline {
 		this.lanes = LANES.map(([title, pattern, colour, least]) => {
 			const rows = data.counters.filter(row => pattern.test(row.name));
 			const sums = data.recorded_ns.map((ns, bucket) => rows.reduce((sum, row) => sum + row.values[bucket], 0));
-			const text = rate => !least ? `${threeDigits(rate)}/s` : title.endsWith('stall') ? percentText(rate, 1) : `${threeDigits(rate)} CPUs`;
+			const text = rate => !least ? `${threeDigits(rate)}/s` : title.endsWith('stall') ? percentText(Math.min(rate, 1), 1) : `${Number(rate.toFixed(3))} CPUs`;
 			return { title, colour, least, text, rates: this.ratesOf(sums, least ? 1 : 1e9) };
 		}).concat(data.probes.map(row => ({
 			title: printable(row.name ?? 'other probes'), colour: '#b072d1', isProbe: true, rates: row.values,
@@ -72,14 +72,16 @@ class Timeline {
 		return amountText(rate, quantity) + (is_level ? '' : '/s');
 	}
 
+	get right() { return this.width - RIGHT_GUTTER; }
+
 	xOf(ms) {
 		const [from, to] = this.data.range;
-		return GUTTER + clamp((ms - from) / (to - from), 0, 1) * (this.width - GUTTER);
+		return GUTTER + clamp((ms - from) / (to - from), 0, 1) * (this.right - GUTTER);
 	}
 
 	timeAt(event) {
 		const [from, to] = this.data.range, x = event.clientX - this.canvas.getBoundingClientRect().left;
-		return from + clamp((x - GUTTER) / (this.width - GUTTER), 0, 1) * (to - from);
+		return from + clamp((x - GUTTER) / (this.right - GUTTER), 0, 1) * (to - from);
 	}
 
 	/** The left edge and width of a bucket, in whole pixels so that no seam shows. */
@@ -112,7 +114,7 @@ class Timeline {
 		for (let line = 0; line * step <= top * 1.001; line++) {
 			const y = Math.round(bottom - line * step * scale);
 			context.fillStyle = themeValue('line');
-			context.fillRect(GUTTER, y, this.width, 1);
+			context.fillRect(GUTTER, y, this.right - GUTTER, 1);
 			context.fillStyle = themeValue('quiet');
 			context.fillText(line ? this.rateText(line * step) : '0', GUTTER - 8, y, GUTTER - 10);
 		}
@@ -122,7 +124,7 @@ class Timeline {
 			context.fillStyle = faint;
 			if (from < 0)
 				context.fillRect(x, CHART_TOP, width, CHART_HEIGHT);
-			context.globalAlpha = from === bucket ? 1 : 0.6;
+			context.globalAlpha = this.data.unread_ns[bucket] ? 0.65 : 1;
 			let y = bottom;
 			for (const { rates, colour } of this.series) {
 				const next = y - rates[bucket] * scale;
@@ -136,25 +138,24 @@ class Timeline {
 
 	paintAxis(context) {
 		const [from, to] = this.data.range, offset = new Date(from).getTimezoneOffset() * 60000;
-		const step = TICK_STEPS_MS.find(ms => ms / (to - from) * (this.width - GUTTER) >= 90) ?? to - from;
+		const step = TICK_STEPS_MS.find(ms => ms / (to - from) * (this.right - GUTTER) >= 90) ?? to - from;
 		context.textAlign = 'center';
 		context.fillStyle = themeValue('quiet');
 		for (let ms = Math.ceil((from - offset) / step) * step + offset; ms < to; ms += step) {
 			const text = timeText(ms), x = this.xOf(ms), isDate = step >= 86400e3 || text.endsWith('00:00:00.000');
 			const label = isDate ? text.slice(0, 10) : text.slice(11, step >= 60e3 ? 16 : step >= 1e3 ? 19 : 23);
 			context.fillRect(Math.round(x), CHART_TOP + CHART_HEIGHT, 1, 4);
-			if (x + context.measureText(label).width / 2 < this.width)
-				context.fillText(label, x, CHART_TOP + CHART_HEIGHT + 12);
+			context.fillText(label, x, CHART_TOP + CHART_HEIGHT + 12);
 		}
 	}
 
-	paintLane(context, { title, colour, least, rates, isProbe }, y) {
+	paintLane(context, { title, colour, least, rates, isProbe, text }, y) {
 		const height = LANE_HEIGHT - 2, peak = Math.max(...rates, least ?? 0);
 		context.textAlign = 'right';
 		context.fillStyle = themeValue('quiet');
 		context.fillText(title.length > 11 ? `${title.slice(0, 10)}\u2026` : title, GUTTER - 8, y + height / 2 + 1, GUTTER - 10);
 		context.fillStyle = themeValue('faint');
-		context.fillRect(GUTTER, y, this.width, height);
+		context.fillRect(GUTTER, y, this.right - GUTTER, height);
 		context.fillStyle = colour;
 		rates.forEach((rate, bucket) => {
 			const [x, width] = this.columnOf(bucket), bar = Math.max(height * rate / peak, least ? 0 : 2);
@@ -166,14 +167,18 @@ class Timeline {
 			}
 		});
 		context.globalAlpha = 1;
+		const most = Math.max(...rates);
+		context.fillStyle = themeValue('quiet');
+		context.textAlign = 'left';
+		context.fillText(most ? `\u2264 ${text(most)}` : 'none', this.right + 8, y + height / 2 + 1, RIGHT_GUTTER - 8);
 	}
 
 	paintRange(context, range, colour, height) {
 		if (!range || range[1] <= this.data.range[0] || range[0] >= this.data.range[1])
 			return;
-		const left = Math.min(Math.round(this.xOf(range[0])), this.width - 3), width = Math.max(Math.round(this.xOf(range[1])) - left, 3);
+		const left = Math.min(Math.round(this.xOf(range[0])), this.right - 3), width = Math.max(Math.round(this.xOf(range[1])) - left, 3);
 		context.fillStyle = colour;
-		context.globalAlpha = width < this.width - GUTTER - 1 ? 0.16 : 0;
+		context.globalAlpha = width < this.right - GUTTER - 1 ? 0.16 : 0;
 		context.fillRect(left, 0, width, height);
 		context.globalAlpha = 1;
 		context.fillRect(left, 0, width, 3);
@@ -182,7 +187,7 @@ class Timeline {
 	}
 
 	hover(event) {
-		if (!this.data || event.offsetX < GUTTER)
+		if (!this.data || event.offsetX < GUTTER || event.offsetX > this.right)
 			return showTip();
 		const { range, bucket_ms, unread_ns } = this.data;
 		const bucket = Math.min(Math.floor((this.timeAt(event) - range[0]) / bucket_ms), this.sources.length - 1);
