@@ -136,14 +136,14 @@ def bench_flame(chromium: Browser, url: str, store: Path, has_peer: bool) -> lis
 
 
 def write_bushy_graph(path: Path) -> None:
-    """Each new stack leaves an earlier one at a random frame."""
+    """Each new stack leaves an earlier one at a random frame. A few functions are common."""
     chance = random.Random(1)
     stacks = [["main"]]
     nodes = 1
     with path.open("w") as out:
         while nodes < GRAPH_NODES:
             earlier = chance.choice(stacks)
-            added = [f"module::function_{chance.randrange(20000)}" for _ in range(4)]
+            added = [f"module::function_{int(20000 ** chance.random())}" for _ in range(4)]
             stacks.append(
                 earlier[: chance.randint(len(earlier) // 2 + 1, len(earlier) + 1)] + added
             )

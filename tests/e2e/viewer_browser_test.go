@@ -130,7 +130,7 @@ func (b *browser) open(url string) {
 	page, state, _ := strings.Cut(url, "#")
 	page, _, _ = strings.Cut(page, "?")
 	b.loads++
-	b.call("Page.navigate", object{"url": fmt.Sprint(page, "?", b.loads, "#", state)}, nil)
+	b.call("Page.navigate", object{"url": fmt.Sprint(page, "?load=", b.loads, "#", state)}, nil)
 	b.settle()
 }
 

@@ -1,4 +1,6 @@
 // Connects the parts. A saved page has one graph inside it; a served one asks for them.
+const TABLE_DELAY_MS = 150;
+
 const page = {
 	graph: null,
 
@@ -77,9 +79,15 @@ const page = {
 		const { matches, main, base } = this.found;
 		$('matched').value = !text ? '' : `${percentText(main, graph.main.total[0])} matched` +
 			(graph.isDiff ? `, from ${percentText(base, graph.base.total[0])}` : '');
+		const { focus, graph: shown } = this.flame;
 		this.flame.show(graph, isInverted, state.get('zoom'), this.found);
 		$('kinds').replaceChildren(...this.flame.legend());
-		this.table.show(graph, state.get('sort'), matches, state.get('function'));
+		const showTable = () => this.table.show(graph, state.get('sort'), matches, state.get('function'));
+		clearTimeout(this.tableTimer);
+		if (shown === graph && focus !== this.flame.focus) // a zoom is painted first
+			this.tableTimer = setTimeout(showTable, TABLE_DELAY_MS);
+		else
+			showTable();
 	},
 
 	update() {

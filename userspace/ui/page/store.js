@@ -158,7 +158,7 @@ class StoreView {
 			state.write(rangeChanges(VIEW, store[0] ? [Math.max(store[0], store[1] - this.latest), store[1]] : null));
 			this.latest = null;
 		}
-		for (let patience = 300; !signal.aborted;) {
+		for (let patience = 150; !signal.aborted;) {
 			const data = await ask(`${this.timelineParameters()}&patience_ms=${patience}`);
 			if (data.store[0] && !state.range(VIEW))
 				state.write(rangeChanges(VIEW, data.range));
