@@ -49,7 +49,7 @@ ABI_INLINE uint64_t sample_size(const struct scratch *scratch)
 ABI_INLINE bool ring_output(void *ring, void *record, uint64_t size, uint64_t wake)
 {
 	/* In an NMI the ring's lock is only tried, and another CPU may hold it for a moment. */
-#pragma nounroll
+#pragma unroll
 	for (int attempt = 0; attempt < 4; attempt++)
 		if (!bpf_ringbuf_output(ring, record, size, wake))
 			return true;
