@@ -245,13 +245,17 @@ func TestRuntimeNodeAgreesWithCPUProf(t *testing.T) {
 	eachNode(t, func(t *testing.T, node string) {
 		dir := t.TempDir()
 		all := record(t, "--", node, "--expose-internals", "--no-deprecation", "--cpu-prof", "--cpu-prof-dir", dir,
-			"--cpu-prof-name", "theirs", nodeScript("parse.js"), "4").samples.where(onMainThread)
+			"--cpu-prof-name", "theirs", nodeScript("parse.js"), "3").samples.where(onMainThread)
 		ours := shares{}
 		for _, s := range all {
 			frames := s.framesIn(javascript)
 			// V8 gives these to no function, and what its own signal handler takes to none at all.
 			if strings.Contains(s.userStack(), "Heap::CollectGarbage") || strings.Contains(s.userStack(), "ProfilerSignal") {
 				continue
+			}
+			// V8 leaves out the calls that are inlined into the leaf.
+			if leaf := s.userLeaf(); leaf != nil && languageOf(leaf) == javascript {
+				frames = frames[:len(frames)-len(leaf.Line)+1]
 			}
 			for len(frames) > 0 && frames[len(frames)-1].file == "" {
 				frames = frames[:len(frames)-1]
@@ -261,7 +265,7 @@ func TestRuntimeNodeAgreesWithCPUProf(t *testing.T) {
 			}
 		}
 		delete(ours, "(anonymous)")
-		expectSameHottest(t, ours, cpuProfileShares(t, filepath.Join(dir, "theirs")), 5, 0.06)
+		expectSameHottest(t, ours, cpuProfileShares(t, filepath.Join(dir, "theirs")), 5, 0.05)
 	})
 }
 
