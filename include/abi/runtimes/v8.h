@@ -34,6 +34,7 @@ struct v8_frame {
 enum {
 
 	V8_TOP_WORDS = 4,
+	V8_TOP_REGISTERS = 15,
 };
 
 /** The innermost generated code may have no frame, and then one of these is its return address. */
@@ -42,6 +43,7 @@ struct v8_top {
 	uint32_t address;
 	uint32_t bytecode, bytecode_offset; /* from registers, which the frame lags behind */
 	uint64_t words[1 + V8_TOP_WORDS];
+	uint64_t registers[V8_TOP_REGISTERS]; /* one has it while arguments are dropped */
 };
 
 /** The end of a SharedFunctionInfo. */

@@ -41,4 +41,6 @@ ABI_INLINE void v8_start_top(const struct unwind_state *state, const struct v8_b
 		.bytecode_offset = v8_register(state, briefing->offset_register),
 		.words = { ARCH_HAS_LINK_REGISTER && state->interrupted ? state->lr : 0 },
 	};
+	if (state->has_regs)
+		__builtin_memcpy(top->registers, state->regs, sizeof(top->registers));
 }

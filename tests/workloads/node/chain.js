@@ -43,11 +43,11 @@ function fillJitdump() {
 }
 
 function main() {
-  const few = [1, 2, 3], many = Array.from({ length: seconds < 1 ? 3 : 50 }, () => 1);
+  const few = [1, 2, 3], many = Array.from({ length: seconds < 1 ? 1 : 50 }, () => 1);
   const end = Date.now() + seconds * 1000;
   for (let round = 0; Date.now() < end; round++) {
     const isWarm = round > 200;
-    descend(depth, isWarm ? many : few, isWarm ? 200000 : 200); // descends
+    descend(depth, isWarm ? many : few, isWarm ? 2000000 : 200); // descends
     if (round === 200 && process.env.FILL_JITDUMP) fillJitdump();
     if (round === 200) fs.writeSync(1, 'ready\n');
   }

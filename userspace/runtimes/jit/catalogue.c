@@ -11,13 +11,14 @@ enum {
 	/* In bytes: some tens of milliseconds of reading at once, and 32 MB a second. */
 	MOST_CREDIT = 24 << 20,
 	NS_PER_CREDIT = 32,
-	/** Reading through the file leaves this much for looking into the parts that are known. */
+	/** Long searches leave this much for short ones. */
 	RESERVED_CREDIT = 4 << 20,
+	SHORT_SEARCH_BLOCKS = 4,
 	MAX_GROWTH_TO_FOLLOW = 1 << 20,
 };
 
 enum outcome {
-	UNAFFORDABLE,
+	UNAFFORDABLE, /* so far: nothing from `entry.offset` on has the address */
 	ABSENT,
 	PRESENT
 };
@@ -187,24 +188,30 @@ static void consider(const struct jit_entry *entry, void *context)
 					 MIN(search->high, entry->end), PRESENT, .entry = *entry };
 }
 
-/* The last entry with `address` that lies before an offset. */
-static struct answer find_last(struct catalogue *catalogue, uint64_t address, uint64_t before)
+/* Search on from `so_far.entry.offset`, towards the start of the file. */
+static struct answer search_on(struct catalogue *catalogue, uint64_t address, struct answer so_far)
 {
+	const uint64_t before = so_far.entry.offset;
 	struct jit_file *file = &catalogue->file;
 	const unsigned shift = block_shift(catalogue);
 	const uint64_t page = address >> PAGE_SHIFT, low = page << PAGE_SHIFT,
 		       high = low + (1 << PAGE_SHIFT), hash = hash_word(0, page);
-	struct search search = { address, before, .answer = { NULL, low, high, ABSENT } };
+	struct search search = { address, before,
+				 .answer = { NULL, so_far.low, so_far.high, ABSENT } };
 	const struct jit_visitor visitor = { consider, &search };
 	size_t count = MIN(catalogue->blocks.count, howmany(before, 1ULL << shift));
 	file->credit -= (int64_t)count * 4;
-	while (count-- && search.answer.outcome == ABSENT) {
+	for (int blocks_read = 0; count-- && search.answer.outcome == ABSENT;) {
 		struct jit_block *block = &catalogue->blocks.items[count];
 		if (block->is_known && (block->high <= low || block->low >= high ||
 					page_bits(hash) & ~block->pages[hash >> 60]))
 			continue;
-		if (file->credit <= (block->is_known ? 0 : RESERVED_CREDIT))
-			return (struct answer){ .outcome = UNAFFORDABLE };
+		bool is_short = before == catalogue->end && blocks_read++ < SHORT_SEARCH_BLOCKS;
+		if (file->credit <= (is_short ? 0 : RESERVED_CREDIT)) {
+			search.answer.outcome = UNAFFORDABLE;
+			search.answer.entry.offset = MIN(before, (count + 1) << shift);
+			break;
+		}
 		search.low = search.answer.low;
 		search.high = search.answer.high;
 		search.to_fill = EXCHANGE(block->is_known, true) ? NULL : block;
@@ -218,16 +225,32 @@ static struct answer find_last(struct catalogue *catalogue, uint64_t address, ui
 	return search.answer;
 }
 
+/* The last entry with `address` that lies before an offset. */
+static struct answer find_last(struct catalogue *catalogue, uint64_t address, uint64_t before)
+{
+	uint64_t low = address >> PAGE_SHIFT << PAGE_SHIFT;
+	return search_on(
+		catalogue, address,
+		(struct answer){ NULL, low, low + (1 << PAGE_SHIFT), .entry.offset = before });
+}
+
 static struct answer *find_newest(struct catalogue *catalogue, uint64_t address)
 {
 	for (struct answer *known = map_get_pointer(&catalogue->recent, address >> PAGE_SHIFT);
-	     known; known = known->next)
-		if (known->low <= address && address < known->high)
-			return known;
+	     known; known = known->next) {
+		if (address < known->low || address >= known->high)
+			continue;
+		if (known->outcome == UNAFFORDABLE && catalogue->file.credit > RESERVED_CREDIT) {
+			struct answer *next = known->next;
+			*known = search_on(catalogue, address, *known);
+			known->next = next;
+		}
+		return known;
+	}
 	if (catalogue->file.credit <= 0)
 		return NULL;
 	struct answer found = find_last(catalogue, address, catalogue->end);
-	AUTO(heap) struct answer *answer = found.outcome ? malloc(sizeof(*answer)) : NULL;
+	AUTO(heap) struct answer *answer = malloc(sizeof(*answer));
 	if (!answer)
 		return NULL;
 	if (catalogue->answer_count == MAX_ANSWERS)

@@ -107,7 +107,7 @@ static struct v8_function *read_function(struct v8_index *index, const struct v8
 	function->shared = shared->address;
 	function->script = script;
 	function->start_line = v8_script_line(script, start);
-	memcpy(function->name, text, strlen(text));
+	memcpy(function->name, text, strlen(text) + 1);
 	return function;
 }
 

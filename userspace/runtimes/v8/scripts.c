@@ -75,7 +75,7 @@ struct v8_script *v8_script_read(struct v8_heap *heap, const struct v8_object *o
 	struct v8_script *script = calloc(1, sizeof(*script) + strlen(path) + 1);
 	if (!script)
 		return NULL;
-	memcpy(script->name, path, strlen(path));
+	memcpy(script->name, path, strlen(path) + 1);
 	script->first_line =
 		1 + CLAMP(v8_integer(v8_field(object, V8_SCRIPT_LINE_OFFSET)), -MAX_STEPS, 1 << 30);
 	struct line_scan scan = { script, .after_return = UINT32_MAX };

@@ -261,13 +261,13 @@ struct return_address {
 	uint64_t frame; /* one points into the function's own, and this is that frame */
 };
 
-static struct return_address find_return(struct mixing *mixing, const struct v8_top *top,
+static struct return_address find_return(struct mixing *mixing, const uint64_t *words, size_t count,
 					 struct v8_function *function)
 {
 	struct v8_index *index = &mixing->v8->index;
 	struct return_address found = { 0 };
-	for (size_t i = 0; i < ARRAY_LEN(top->words) && !found.frame; i++) {
-		uint64_t address = top->words[i] - 1;
+	for (size_t i = 0; i < count && !found.frame; i++) {
+		uint64_t address = words[i] - 1;
 		const struct mapping *mapping =
 			address_space_find(process_space(mixing->sample->process), address);
 		found.is_seen |= mapping != NULL;
@@ -313,14 +313,20 @@ static struct top_frames name_top(struct mixing *mixing, const struct found_fram
 		for (size_t i = 0; i < ARRAY_LEN(top->words); i++)
 			may_recurse |= top->words[i] - code->start < code->end - code->start;
 		if (may_recurse && is_frameless(mixing->v8, address))
-			named.caller = find_return(mixing, top, function).frame;
+			named.caller =
+				find_return(mixing, top->words, ARRAY_LEN(top->words), function)
+					.frame;
 	} else if (function) {
-		struct return_address caller = find_return(mixing, top, function);
+		struct return_address caller =
+			find_return(mixing, top->words, ARRAY_LEN(top->words), function);
 		/* A builtin that was not called builds the frame or takes it down. */
 		bool is_at_edge = !address && !caller.is_seen && !found->closure &&
 				  !v8_function_has_bytecode(index, function, found->frame.bytecode);
 		if (is_at_edge)
-			caller.frame = frame_at_line(mixing, function, function->start_line);
+			caller.frame =
+				find_return(mixing, top->registers, V8_TOP_REGISTERS, function)
+						.frame
+					?: frame_at_line(mixing, function, function->start_line);
 		named.caller = caller.frame ?: frame_in_bytecode(mixing, found, function, top);
 
 		if (!caller.is_seen) /* so it had a frame, and other code has taken its place */
