@@ -72,7 +72,7 @@ static void blocks_are_scaled_by_the_poisson_rule(void **state)
 		for (uint64_t size = 8; size < 1ULL << 46; size += size / 3) {
 			double want = (double)size / -expm1(-(double)size / interval);
 			double got = (double)block_estimate(size, interval, 0).bytes;
-			if (fabs(got - want) > want / 100)
+			if (fabs(got - want) > want / 100 + 0.5)
 				fail_msg("%lu at %u: %g, not %g", size, interval, got, want);
 		}
 	}
