@@ -88,6 +88,24 @@ VERIFIED_ONCE int is_dropped_glue(uint64_t address)
 
 ABI_INLINE int v8_note_walked(void);
 
+/**
+ * Apply the rule in `found`. Kept apart from walk_frame(), so that its large frame is not below the
+ * runtimes': a chain of calls has 512 bytes of stack in all, which older kernels deal out by 32.
+ */
+VERIFIED_ONCE int step_frame(uint64_t address)
+{
+	struct scratch *scratch = scratch_get();
+	if (!scratch)
+		return END_BAD_FRAME;
+	enum stack_end end = unwind_step(&scratch->cold.state, &scratch->found.rule,
+					 &scratch->stack, settings.code_mask);
+	if (end == END_COLD || (scratch->glue.loops && is_dropped_glue(address)))
+		return end;
+	push_user_frame(scratch, address);
+	return end == END_NONE && scratch->sample.user_frames == MAX_USER_FRAMES ? END_TOO_DEEP
+										 : end;
+}
+
 VERIFIED_ONCE int walk_frame(void)
 {
 	struct scratch *scratch = scratch_get();
@@ -111,14 +129,10 @@ VERIFIED_ONCE int walk_frame(void)
 			*cached = (struct cached_rule){ address, generation, *rule };
 	}
 
+	scratch->found.rule = *rule;
 	if (scratch->v8.is_on && rule->kind == RULE_FRAME_POINTER)
 		v8_note_walked();
-	enum stack_end end = unwind_step(state, rule, &scratch->stack, settings.code_mask);
-	if (end == END_COLD || (scratch->glue.loops && is_dropped_glue(address)))
-		return end;
-	push_user_frame(scratch, address);
-	return end == END_NONE && scratch->sample.user_frames == MAX_USER_FRAMES ? END_TOO_DEEP
-										 : end;
+	return step_frame(address);
 }
 
 /* Two short loops verify 16 times faster than one long one, and need no bpf_loop(). */

@@ -6,17 +6,23 @@ const volatile uint32_t probe_kinds[MAX_PROBES], probe_syscalls[MAX_PROBES];
 /** Hits that gave no sample. With these, counts are exact. */
 uint64_t probe_misses[MAX_PROBES];
 
+/** Not inline, as the registers would take much of the walk's stack. */
+VERIFIED_ONCE int is_64_bit_call(uint64_t regs)
+{
+	uint64_t state[REG_COUNT];
+	return !bpf_probe_read_kernel(state, sizeof(state), (void *)regs) && !arch_is_32_bit(state);
+}
+
 /** Each system call's own tracepoint needs tracefs, and in the kernel is this very filter. */
 ABI_INLINE bool is_syscall(const struct bpf_raw_tracepoint_args *context, uint32_t probe)
 {
 	const uint64_t *regs = (void *)context->args[0];
-	uint64_t number = 0, state[REG_COUNT];
+	uint64_t number = 0;
 	if (probe_kinds[probe] == PROBE_SYSCALL_ENTER)
 		number = context->args[1];
 	else
 		bpf_probe_read_kernel(&number, sizeof(number), &regs[REG_SYSCALL]);
-	return (uint32_t)number == probe_syscalls[probe] &&
-	       !bpf_probe_read_kernel(state, sizeof(state), regs) && !arch_is_32_bit(state);
+	return (uint32_t)number == probe_syscalls[probe] && is_64_bit_call((uint64_t)regs);
 }
 
 ABI_INLINE int take_hit(void *context, uint32_t probe)
