@@ -23,7 +23,7 @@ func expectHits(t *testing.T, rec *recording, probe string, want int, stack stri
 }
 
 const (
-	inProbed  = ".*start_thread;hit_in_thread;probed"
+	inProbed  = "[^;[]+;[^;]+;hit_in_thread;probed" // libc may have no names
 	inSyscall = inProbed + ";syscall"
 )
 
