@@ -145,7 +145,7 @@ def main() -> None:
     wanted = tuple(options.names or [""])
     with tempfile.TemporaryDirectory() as scratch:
         print_table(
-            ["Kind", "Operation", "Alone, ns", "With wick", "Added", "Start and end, s", "Peak MiB"],
+            ["Kind", "Operation", "Alone, ns", "With wick", "Added", "Start, end, s", "Peak MiB"],
             [
                 measure_row(row, options.rounds, Path(scratch))
                 for row in rows(wick_path().parent / "bench")
