@@ -31,7 +31,8 @@
 #ifdef __cplusplus
 extern "C" {
 #else
-long syscall(long number, ...); /* NOLINT(readability-redundant-declaration): strict C hides it */
+/* NOLINTNEXTLINE(readability-redundant-declaration,readability-named-parameter): strict C hides it */
+long syscall(long, ...);
 #endif
 
 /** It must stay where it is for as long as a thread is in it. Only that thread may change it. */
