@@ -92,9 +92,11 @@ static void sweep(struct live_blocks *live, int64_t now_ns)
 			bpf_map_delete_elem(live->map_fd, &slot->key);
 }
 
+/* A block's draws at different intervals must be independent, which hash_word()'s are not. */
 static uint64_t luck_of(const struct block *block)
 {
-	return hash_word(hash_word(block->key, block->time_ns), block->interval);
+	const uint64_t words[] = { block->key, (uint64_t)block->time_ns, block->interval };
+	return hash_bytes(words, sizeof(words));
 }
 
 /* Keep each block with the chance that makes it a sample at the longer interval. */
