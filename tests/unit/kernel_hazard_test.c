@@ -94,12 +94,38 @@ static void error_names_release_cause_and_cures(void **state)
 	}
 }
 
+static void return_probes_are_refused_where_seccomp_sees_them(void **state)
+{
+	static const struct {
+		struct utsname names;
+		bool refused;
+	} rows[] = {
+		{ { .release = "6.10.14", .machine = "x86_64" }, false },
+		{ { .release = "6.11.0-19-generic", .machine = "x86_64" }, true },
+		{ { .release = "6.11.0-19-generic", .machine = "aarch64" }, false },
+		{ { .release = "6.12.13-amd64", .machine = "x86_64" }, true },
+		{ { .release = "6.12.14", .machine = "x86_64" }, false },
+		{ { .release = "6.13.2", .machine = "x86_64" }, true },
+		{ { .release = "6.13.3", .machine = "x86_64" }, false },
+		{ { .release = "6.14.0", .machine = "x86_64" }, false },
+	};
+	for (size_t i = 0; i < ARRAY_LEN(rows); i++) {
+		int rc = kernel_hazard_assess_returns(&rows[i].names, "", NULL);
+		if (rc != (rows[i].refused ? -ENOTSUP : 0))
+			fail_msg("%s on %s: got %d", rows[i].names.release, rows[i].names.machine,
+				 rc);
+	}
+	assert_int_equal(kernel_hazard_check(&rows[1].names, true, NULL), -ENOTSUP);
+	assert_int_equal(kernel_hazard_check(&rows[1].names, false, NULL), 0);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(only_unfixed_releases_are_refused),
 		cmocka_unit_test(hardening_switched_off_is_safe),
 		cmocka_unit_test(error_names_release_cause_and_cures),
+		cmocka_unit_test(return_probes_are_refused_where_seccomp_sees_them),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

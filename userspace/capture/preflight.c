@@ -12,7 +12,9 @@ static int check_kernel(const struct capture_config *config, struct wick_error *
 {
 	struct utsname names;
 	uname(&names);
-	return config->allow_unsafe_kernel ? 0 : kernel_hazard_check(&names, err);
+	return config->allow_unsafe_kernel
+		       ? 0
+		       : kernel_hazard_check(&names, config->sources.alloc, err);
 }
 
 static int check_btf(const struct capture_config *config, struct wick_error *err)

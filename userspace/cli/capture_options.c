@@ -40,7 +40,7 @@ static const struct option_spec specs[] = {
 	{ "btf", 0, OPTION_TEXT, FIELD(config.btf_path), "FILE",
 	  "the running kernel's BTF, if it has none of its own" },
 	{ "unsafe-kernel", 0, OPTION_FLAG, FIELD(config.allow_unsafe_kernel), NULL,
-	  "run on a kernel version that sampling is known to hang" },
+	  "run on a kernel version with a known fault that wick can set off" },
 	{ "verbose", 'v', OPTION_FLAG, FIELD(verbose), NULL,
 	  "also log what libbpf and the symbolizer say" },
 	{ NULL },
