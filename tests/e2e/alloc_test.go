@@ -3,10 +3,14 @@ package e2e
 import (
 	"fmt"
 	"math"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
+	"time"
 )
 
 const mebibyte = 1 << 20
@@ -163,6 +167,40 @@ func TestAllocBacksOff(t *testing.T) {
 		pauses += window.counter("samples.alloc_pauses")
 	}
 	expectEqual(t, "pauses", pauses, int64(1))
+}
+
+// A download holds up the names, and with them wick's end.
+func TestAllocLeavesWhenSamplingStops(t *testing.T) {
+	t.Parallel()
+	p := newProject(t)
+	p.sh("build gcc; detach served")
+	var downloads atomic.Int32
+	url := serveLocally(t, func(_ http.ResponseWriter, r *http.Request) {
+		downloads.Add(1)
+		<-r.Context().Done()
+		downloads.Add(-1)
+	})
+	h, nameless := startHeap(t, "heap", "rush", 0), start(t, p.path("prog"), "3600000")
+	r := startRecord(t, h.target("-p", fmt.Sprint(nameless.pid), "--alloc", "--alloc-rate", "0",
+		"--debuginfod", url, "--cache-dir", p.path("cache"))...)
+	h.goOn()
+	nameless.waitForCPU(50 * time.Millisecond)
+	expectEqual(t, "output while it is probed", h.stdout.String(), "ready\n")
+	r.signal(syscall.SIGINT)
+	h.waitForOutput("left alone")
+	nameless.kill()
+	waitFor(t, "a download that goes on", func() bool { return downloads.Load() > 0 })
+}
+
+func TestAllocLeavesNothingAfterAKill(t *testing.T) {
+	t.Parallel()
+	h := startHeap(t, "heap", "rush", 0)
+	r := startRecord(t, h.target("--alloc", "--alloc-rate", "0")...)
+	h.goOn()
+	h.waitForCPU(20 * time.Millisecond)
+	expectEqual(t, "output while it is probed", h.stdout.String(), "ready\n")
+	r.signal(syscall.SIGKILL)
+	h.waitForOutput("left alone")
 }
 
 // Nearly all of its time is spent under a return probe, or in the kernel's page for uprobes.

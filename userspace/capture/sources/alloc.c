@@ -130,8 +130,12 @@ static int attach(struct source *source, struct wick_error *err)
 		.interval = &skeleton->bss->alloc_interval,
 		.least_interval = config->alloc_interval_bytes,
 	};
-	alloc->plan = (struct probe_plan){ "--alloc", alloc, .list_sites = allocators_list_sites,
-					   .review = review, .forget = forget };
+	alloc->plan = (struct probe_plan){ "--alloc",
+					   alloc,
+					   .needs_earlier_hooks = true,
+					   .list_sites = allocators_list_sites,
+					   .review = review,
+					   .forget = forget };
 	for (enum alloc_hook hook = 0; hook < HOOK_COUNT; hook++)
 		alloc->plan.hooks[hook] =
 			(struct hook){ bpf_program__fd(program_of(skeleton, hook)),
@@ -195,6 +199,12 @@ static void rotate(struct source *source, struct carrier *carrier)
 	wick_fact_add(carrier->from->profile, "samples.alloc_pauses", (int64_t)pauses);
 }
 
+/* Naming the last window may take long, and meanwhile nothing would back off. */
+static void stop(struct source *source)
+{
+	tracker_stop(alloc_of(source)->tracker);
+}
+
 static void drop(struct source *source)
 {
 	struct alloc *alloc = alloc_of(source);
@@ -213,5 +223,6 @@ const struct source_ops alloc_source = {
 	.check = tracker_check,
 	.configure = configure,
 	.rotate = rotate,
+	.stop = stop,
 	.drop = drop,
 };

@@ -33,6 +33,7 @@ static const struct {
 	{ "_rjem_free", HOOK_FREE },
 	{ "_rjem_mallocx", HOOK_MALLOC },
 	{ "_rjem_rallocx", HOOK_REALLOC },
+	{ "_rjem_dallocx", HOOK_FREE },
 	{ "_rjem_sdallocx", HOOK_FREE },
 
 	{ "tc_malloc", HOOK_MALLOC, true },

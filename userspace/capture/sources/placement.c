@@ -169,17 +169,23 @@ static int place_hook(struct scan *scan, const struct candidate *file, const str
 	return request.count ? links_attach_uprobes(&request, &process->links) : 0;
 }
 
-/* It stops at a failure, as later hooks may rest on earlier ones. */
+/* A file may come up again, after exec or by another path, when a failed site counts as placed. */
 static int place_file(struct scan *scan, const struct candidate *file)
 {
 	const site_list *sites = &file->known->sites;
-	int rc = 0;
-	for (size_t from = 0, to = 0; !rc && from < sites->count; from = to) {
+	struct map *given_up = &scan->process->given_up_files;
+	int failure = 0;
+	for (size_t from = 0, to = 0; from < sites->count && !map_get(given_up, file->identity);
+	     from = to) {
 		while (to < sites->count && sites->items[to].hook == sites->items[from].hook)
 			to++;
-		rc = place_hook(scan, file, &sites->items[from], to - from);
+		int rc = place_hook(scan, file, &sites->items[from], to - from);
+		failure = failure ?: rc;
+		if (rc < 0 && scan->placer->plan->needs_earlier_hooks &&
+		    map_put(given_up, file->identity, 1) < 0)
+			break;
 	}
-	return rc;
+	return failure;
 }
 
 /* @return whether to look again, for what came before the loader's hook was there. */
@@ -213,6 +219,7 @@ void placer_clear(struct placer *placer, struct probed_process *process)
 	closer_take(&placer->closer, &process->links);
 	map_drop(&process->seen_files);
 	map_drop(&process->placed_sites);
+	map_drop(&process->given_up_files);
 	process->has_returns = false;
 }
 

@@ -27,7 +27,7 @@ struct probed_process {
 	bool is_go;	/* and so has no return probes */
 	bool is_paused; /* and so has no probes */
 	bool has_returns, has_new_code, is_listed, has_run_program;
-	struct map seen_files, placed_sites;
+	struct map seen_files, placed_sites, given_up_files;
 	fd_list links;
 	int64_t reviewed_ns; /* for the source; it starts as 0 */
 };
@@ -41,6 +41,7 @@ struct probe_plan {
 		int program_fd;
 		bool is_return;
 	} hooks[MAX_HOOKS];
+	bool needs_earlier_hooks; /* so a file gets no more once one has failed */
 	/** Files to probe before a process maps them, so that no hit is missed. NULL ends them. */
 	const char *paths[MAX_HOOKS + 1];
 

@@ -255,6 +255,11 @@ static void rotate(struct source *source, struct carrier *carrier)
 	}
 }
 
+static void stop(struct source *source)
+{
+	tracker_stop(probes_of(source)->tracker);
+}
+
 static void drop(struct source *source)
 {
 	struct probes *probes = probes_of(source);
@@ -281,5 +286,6 @@ const struct source_ops probe_source = {
 	.configure = configure,
 	.miss = miss,
 	.rotate = rotate,
+	.stop = stop,
 	.drop = drop,
 };

@@ -55,6 +55,8 @@ struct source_ops {
 	void (*tend)(struct source *source, struct window *window, int64_t now_ns);
 	/** `carrier->from` ends now: add what is still due, and carry() what it keeps. */
 	void (*rotate)(struct source *source, struct carrier *carrier);
+	/** Sampling has stopped for good. The last window has still to be closed. */
+	void (*stop)(struct source *source);
 	/** Release its own parts, even after a failure. */
 	void (*drop)(struct source *source);
 };

@@ -163,8 +163,11 @@ void sources_switch(struct sources *sources, bool on)
 	const struct source *probing = sources->by_id[SOURCE_PROBE] ?: sources->by_id[SOURCE_ALLOC];
 	if (on && probing)
 		preload_targets(probing);
-	sources_each(source, sources)
+	sources_each(source, sources) {
 		source->skeleton->bss->sources_are_on = on;
+		if (!on && source->ops->stop)
+			source->ops->stop(source);
+	}
 }
 
 void sources_tend(struct sources *sources, struct window *window, int64_t now_ns)

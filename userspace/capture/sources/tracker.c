@@ -201,6 +201,7 @@ static void *track(void *context)
 		take_round(tracker, is_due);
 		poll(waits, ARRAY_LEN(waits), (int)howmany(due_ns - now_ns, NS_PER_MS));
 	}
+	map_sweep(&tracker->processes, release, tracker);
 	return NULL;
 }
 
@@ -228,14 +229,19 @@ int tracker_start(const struct source *source, struct news_programs news,
 	return rc < 0 ? error_sys(err, rc, "start a thread") : 0;
 }
 
+void tracker_stop(struct tracker *tracker)
+{
+	if (tracker && tracker->is_running)
+		eventfd_write(tracker->stop_fd, 1);
+}
+
 void tracker_free(struct tracker *tracker)
 {
 	if (!tracker)
 		return;
-	if (tracker->is_running) {
-		eventfd_write(tracker->stop_fd, 1);
+	tracker_stop(tracker);
+	if (tracker->is_running)
 		pthread_join(tracker->thread, NULL);
-	}
 	map_sweep(&tracker->processes, release, tracker);
 	map_drop(&tracker->processes);
 	bpf_link__destroy(tracker->on_fork);

@@ -28,7 +28,9 @@ void tracker_configure(struct news_programs news, bool is_needed);
 /** The processes that are there now have their probes when this returns. Borrows `plan`. */
 int tracker_start(const struct source *source, struct news_programs news,
 		  const struct probe_plan *plan, struct tracker **out, struct wick_error *err);
-/** Take every probe out. NULL is fine. */
+/** Begin to take every probe out, and return at once. NULL is fine. */
+void tracker_stop(struct tracker *tracker);
+/** The same, and wait until they are out. */
 void tracker_free(struct tracker *tracker);
 
 enum {
