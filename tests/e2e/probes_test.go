@@ -115,6 +115,7 @@ func TestProbeRefusals(t *testing.T) {
 	}
 	expectRefusal(t, nil, []string{"--probe", "uprobe:" + heap + ":probed"}, "needs targets")
 	expectRefusal(t, nil, []string{"--alloc"}, "needs targets")
+	expectRefusal(t, nil, []string{"-p", target, "--label", "probe=mine"}, "sets 'probe' itself")
 	expectText(t, runWick(t, "agent", "--check", "--alloc").stderr, "needs targets")
 	expectText(t, run(t, wickPath(), concat([]string{"doctor", "--alloc"}, btfOption())...), "wick can profile")
 }

@@ -138,9 +138,8 @@ struct place window_place(struct window *window, struct finished_sample *sample)
 wick_id window_label(struct window *window, wick_id labels, const char *key, const char *text)
 {
 	struct wick_profile *profile = window->profile;
-	wick_id more = wick_labels_add_text(profile, labels, wick_string(profile, key),
-					    wick_string(profile, text));
-	return more == -EEXIST ? labels : more;
+	return wick_labels_add_text(profile, labels, wick_string(profile, key),
+				    wick_string(profile, text));
 }
 
 static bool add_row(struct window *window, struct place place, int64_t time_ns, const int64_t *row)

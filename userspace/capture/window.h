@@ -86,7 +86,7 @@ struct place {
 
 /** Intern a sample's stack and labels, and count how its stack ended. */
 struct place window_place(struct window *window, struct finished_sample *sample);
-/** `labels` and one more. A rule's or a runtime's label of that key wins. */
+/** `labels` and one more, whose key the labels' policy must keep from users and targets. */
 wick_id window_label(struct window *window, wick_id labels, const char *key, const char *text);
 /**
  * Add a further source's values at a time on BPF's clock; with 0, to an equal sample's without one.

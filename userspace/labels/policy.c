@@ -40,6 +40,9 @@ static const struct built_in {
 	{ "end_timestamp_ns" },
 	{ "trace_id" },
 	{ "span_id" },
+	{ "state" },
+	{ "probe" },
+	{ "alloc" },
 	{ "data_kind" },
 	{ "data_symbol" },
 	{ "data_source" },
@@ -354,21 +357,14 @@ static bool is_spelt_like(const char *key, const char *known, bool is_prefix)
 
 bool label_policy_reserves(const struct label_policy *policy, const char *key)
 {
-	/* What sample sources add, and what exporters make of wick's labels. */
-	static const char *const names[] = { "state",	   "probe",    "runtime_problem",
+	/* What runtimes add, what exporters make of wick's labels, and what readers act on. */
+	static const char *const names[] = { "env",	   "version",  "runtime_problem",
 					     "service",	   "host",     "trace_endpoint",
 					     "image_name", "pod_name", "local_root_span_id" };
-	static const char *const prefixes[] = { "_",
-						"label_",
-						"container_",
-						"cpu_",
-						"host_",
-						"k8s_",
-						"kube_",
-						"process_",
-						"service_",
-						"thread_",
-						"deployment_environment" };
+	static const char *const prefixes[] = { "_",	    "label_",  "container_",
+						"cpu_",	    "host_",   "k8s_",
+						"kube_",    "pprof_",  "process_",
+						"service_", "thread_", "deployment_environment" };
 	bool is_taken = false;
 	for (size_t i = 0; i < ARRAY_LEN(built_ins); i++)
 		is_taken |= is_spelt_like(key, built_ins[i].key, false);

@@ -24,8 +24,10 @@ void writer_publish(const char *service)
 void writer_enter(const uint8_t *trace_id, const uint8_t *span_id, const uint8_t *root_span_id,
 		  const char *endpoint, const char *tenant)
 {
-	static const char *const forged[] = { "pid",	      "container", "Container.ID",  "team",
-					      "service.name", "span_id",   "trace endpoint" };
+	static const char *const forged[] = {
+		"pid",	   "container",	     "Container.ID", "team", "service.name",
+		"span_id", "trace endpoint", "alloc",	     "env",  "pprof::base"
+	};
 	int key = wick_context_key("tenant");
 	wick_span_enter(NULL);
 	wick_span_init(&span, trace_id, span_id);
