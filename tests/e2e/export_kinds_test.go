@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 
@@ -13,13 +14,14 @@ import (
 // kindsWindow has a CPU sample that is wall time too, and one sample of each other kind.
 func kindsWindow() *exportWindow {
 	w := newExportWindow(time.Minute)
+	w.Comments = append(w.Comments, "wick.version=0")
 	for _, kind := range [][2]string{{"events", "count"}, {"alloc_objects", "count"}, {"alloc_space", "bytes"},
 		{"inuse_objects", "count"}, {"inuse_space", "bytes"}, {"off_cpu", "nanoseconds"}, {"wall", "nanoseconds"}} {
 		w.SampleType = append(w.SampleType, &profile.ValueType{Type: kind[0], Unit: kind[1]})
 	}
 	for i, values := range [][]int64{{1, exportPeriod, 0, 0, 0, 0, 0, 0, 100}, {0, 0, 2, 0, 0, 0, 0, 0, 0},
 		{0, 0, 0, 3, 4, 0, 0, 0, 0}, {0, 0, 0, 0, 0, 5, 6, 0, 0}, {0, 0, 0, 0, 0, 0, 0, 7, 7}} {
-		w.add("web", []string{fmt.Sprint("f", i)})
+		w.add("web", []string{fmt.Sprint("f", i)}, "trace endpoint", "GET /", "trace_id", fmt.Sprintf("%032d", i+1))
 		w.Sample[i].Value = values
 	}
 	return w
@@ -69,15 +71,19 @@ func TestExportKinds(t *testing.T) {
 
 	request, got := parseWire(gunzipped(otlp.uploads()[0].body)), stackCounts{}
 	for _, p := range request.message(1).message(2).messages(2) {
+		name := fmt.Sprintf("%s", request.message(2)[5][p.message(1).number(1)])
+		expectEqual(t, name+" has a duration in OTLP", p.number(4) != 0, !strings.HasPrefix(name, "inuse_"))
 		for _, s := range p.messages(2) {
-			got[fmt.Sprintf("%s/%d", request.message(2)[5][p.message(1).number(1)], p.number(6))] += int64(s.number(4))
+			got[fmt.Sprintf("%s/%d", name, p.number(6))] += int64(s.number(4))
 		}
 	}
 	expectEqual(t, "OTLP types and periods", got, stackCounts{fmt.Sprint("samples/", exportPeriod): 1, "events/0": 2,
 		"alloc_objects/0": 3, "alloc_space/0": 4, "inuse_objects/0": 5, "inuse_space/0": 6, "off_cpu/0": 7, "wall/0": 107})
 
+	form := parseDatadog(t, datadog.uploads()[0])
+	expectEqual(t, "requests, of which a live block is none", fmt.Sprint(form.event["endpoint_counts"]), "map[GET /:4]")
 	cmd := exec.Command(zstd, "-dc")
-	cmd.Stdin = bytes.NewReader(parseDatadog(t, datadog.uploads()[0]).pprof)
+	cmd.Stdin = bytes.NewReader(form.pprof)
 	p := must(profile.ParseData([]byte(startCommand(t, cmd).succeed().stdout)))
 	expectEqual(t, "Datadog's types", stackCounts{}.addTypes(p, func(kind *profile.ValueType) string { return kind.Type }),
 		stackCounts{"cpu-samples": 1, "cpu-time": exportPeriod, "tracepoint": 2, "alloc-samples": 3, "alloc-space": 4,

@@ -73,10 +73,13 @@ static int count_endpoints(const struct series_table *table, uint32_t first, jso
 	if (first && rows[first - 1].series == rows[first].series)
 		return 0; /* they went with the series' first slice */
 	AUTO(map) struct map seen = { 0 };
+	size_t live = kinds_find(profile, COLUMN_INUSE_SPACE);
 	for (size_t i = first; i < table->rows.count && rows[i].series == rows[first].series; i++) {
 		const struct wick_label *endpoint =
 			wick_labels_find(profile, rows[i].labels, WICK_KEY_ENDPOINT);
-		if (!endpoint || !endpoint->text)
+		/* A block outlives the request that allocated it. */
+		if (!endpoint || !endpoint->text ||
+		    (live && profile_values(profile, rows[i].sample)[live]))
 			continue;
 		const struct wick_label *span =
 			wick_labels_find(profile, rows[i].labels, WICK_KEY_ROOT_SPAN)

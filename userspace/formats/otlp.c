@@ -2,6 +2,7 @@
 #include "userspace/formats/otlp.h"
 
 #include "base/text.h"
+#include "userspace/profile/kinds.h"
 #include "userspace/profile/model.h"
 
 enum {
@@ -257,7 +258,8 @@ static void write_profile(struct encoder *encoder, size_t type, size_t from, siz
 	MESSAGE_NUMBERS(out, PROFILE_TYPE, own.type, own.unit);
 	message_varint(out, PROFILE_TIME << 3 | WIRE_FIXED64);
 	message_append(out, &(uint64_t){ htole64(header->start_ns) }, sizeof(uint64_t));
-	message_number(out, PROFILE_DURATION, header->duration_ns);
+	if (!kind_specs[kind_at(profile, type)].is_level) /* or Parca would add windows up */
+		message_number(out, PROFILE_DURATION, header->duration_ns);
 	bool has_period = type_is(profile, type, "samples") || own.type == header->period_type.type;
 	struct wick_value_type period = has_period ? header->period_type : own;
 	MESSAGE_NUMBERS(out, PROFILE_PERIOD_TYPE, period.type, period.unit);
