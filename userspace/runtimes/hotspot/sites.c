@@ -147,34 +147,81 @@ const struct jvm_site *jvm_site_returned_to(struct jvm *jvm, uint64_t pc)
 	return site;
 }
 
-/* Hot loops often lie past the last safepoint, and jump back to theirs. */
+/* Instructions of one place that all run on to the same jump back out of it, or to none. */
+struct stretch {
+	uint64_t start, end;
+	uint64_t target; /* of that jump, or 0 */
+};
+
+/* As long as it can be, so that a method needs few sites. */
+static struct stretch stretch_around(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc,
+				     const struct place *place)
+{
+	uint8_t bytes[1024];
+	uint64_t low = blob->code + place->from - 1, high = MIN(blob->code + place->to, blob->end);
+	uint64_t first = pc - low < sizeof(bytes) / 2 ? low : pc;
+	struct reader code = reader_of(bytes, target_read_some(jvm->attachment.memory, first, bytes,
+							       MIN(sizeof(bytes), high - first)));
+	uint64_t at = first, after_jump_back = first, after_exit = first;
+	while (at - first < code.size) {
+		struct path path = path_from(at, true);
+		uint64_t done = at - first, target = 0;
+		enum path_event event =
+			path_step(&path, reader_of(bytes + done, code.size - done), &target);
+		if (path.pc == at && at >= pc)
+			break;
+		if (path.pc == at) { /* not understood, but an instruction starts at the PC */
+			at = after_jump_back = after_exit = pc;
+			continue;
+		}
+		at = path.pc;
+		bool jumps = event == PATH_JUMPS || event == PATH_MAY_JUMP;
+		if (jumps && target >= blob->code && target < low) {
+			if (at > pc)
+				return after_exit <= pc
+					       ? (struct stretch){ after_exit, at, target }
+					       : (struct stretch){ after_jump_back, after_exit };
+			after_jump_back = after_exit = at;
+		} else if (event == PATH_JUMPS ? target < low || target >= high
+					       : !jumps && event != PATH_CONTINUES) {
+			after_exit = at;
+		}
+	}
+	return (struct stretch){ after_jump_back, MAX(at, pc + 1) };
+}
+
+/* With DebugNonSafepoints there are places between safepoints too, and those list no locals. */
+static bool lists_locals(struct jvm *jvm, const struct jvm_blob *blob, uint32_t scope)
+{
+	enum {
+		ITEMS_BEFORE_LOCALS = 3
+	};
+	uint8_t bytes[32];
+	struct reader packed =
+		reader_of(bytes, target_read_some(jvm->attachment.memory, blob->scopes + scope,
+						  bytes, sizeof(bytes)));
+	for (int i = 0; i < ITEMS_BEFORE_LOCALS; i++)
+		jvm_unpack(jvm, &packed);
+	return jvm_unpack(jvm, &packed);
+}
+
+/* The end of a loop, like a slow path, jumps back and so never reaches what lies after it. */
 static void follow_back(struct jvm *jvm, const struct jvm_blob *blob, uint64_t pc,
 			struct place *place)
 {
-	uint8_t bytes[1024];
-	size_t size = target_read_some(jvm->attachment.memory, pc, bytes,
-				       MIN(sizeof(bytes), blob->end - pc));
-	struct path path = path_from(pc, true);
-	enum path_event event = PATH_CONTINUES;
-	while ((event == PATH_CONTINUES || event == PATH_MAY_JUMP) && path.pc - pc < size) {
-		uint64_t done = path.pc - pc, target = 0;
-		event = path_step(&path, reader_of(bytes + done, size - done), &target);
-		struct place found;
-		if ((event == PATH_JUMPS || event == PATH_MAY_JUMP) &&
-		    target - blob->code + 1 < place->from &&
-		    find_place(jvm, blob, target - blob->code + 1, &found)) {
-			place->scope = found.scope;
-			place->is_past_all = false;
-			break;
-		}
-	}
-	place->from = pc + 1 - blob->code;
-	place->to = MAX(path.pc - blob->code, place->from);
+	struct stretch stretch = stretch_around(jvm, blob, pc, place);
+	struct place found;
+	if (stretch.target && find_place(jvm, blob, stretch.target + 1 - blob->code, &found) &&
+	    (place->is_past_all || lists_locals(jvm, blob, place->scope) ||
+	     lists_locals(jvm, blob, found.scope)))
+		*place = found;
+	place->from = stretch.start + 1 - blob->code;
+	place->to = stretch.end - blob->code;
 }
 
 /*
- * The compilers describe only calls and safepoints, so an instruction counts for the next of those,
- * as it does in the JVM's own profiler. The prologue counts for the method's first line.
+ * The compilers describe only calls and safepoints, so an instruction counts for the next of those
+ * that it leads to. The prologue counts for the method's first line.
  */
 const struct jvm_site *jvm_site_interrupted(struct jvm *jvm, struct jvm_blob *blob, uint64_t pc)
 {
@@ -188,7 +235,7 @@ const struct jvm_site *jvm_site_interrupted(struct jvm *jvm, struct jvm_blob *bl
 		prologue = 0;
 	struct place place = { 0, prologue };
 	bool is_placed = offset <= prologue || find_place(jvm, blob, offset, &place);
-	if (is_placed && place.is_past_all && place.scope)
+	if (is_placed && place.from)
 		follow_back(jvm, blob, pc, &place);
 	struct jvm_site *site = new_site(jvm, blob, is_placed ? &place : NULL);
 	if (!site)
