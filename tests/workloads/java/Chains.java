@@ -8,7 +8,9 @@ import java.util.function.IntConsumer;
 public class Chains {
     static final int ROUNDS = 1_000_000;
     static final int WARM_UP_CALLS = 20_000;
+    static final int TRIAL_MILLIS = 10;
     static volatile long noise;
+    static volatile int step = 1;
     static long millis;
 
     static native long cpuMillis();
@@ -17,7 +19,8 @@ public class Chains {
     static native void callBack(int rounds);
 
     // A compiler records lines only at safepoints, and leaves those out of loops that it can count.
-    static void spin(int rounds) { for (long end = noise + rounds; noise < end;) noise++; } // spins
+    // This one is so light that much of its time is between its safepoint and its jump back.
+    static void spin(int rounds) { while (rounds > 0) rounds -= step; } // spins
 
     static void inner(int rounds) {
         spin(rounds); // inner
@@ -101,15 +104,19 @@ public class Chains {
     static void measured(String name, IntConsumer work) {
         for (int i = 0; i < WARM_UP_CALLS; i++)
             work.accept(2);
+        // A sample on the way into or out of a call has another chain, so aim for a single call.
+        long rounds = ROUNDS / 2, took = 0;
+        while (took < TRIAL_MILLIS) {
+            long start = cpuMillis();
+            work.accept((int) (rounds *= 2));
+            took = cpuMillis() - start;
+        }
         nameThread(name);
-        int rounds = ROUNDS;
-        for (long now = cpuMillis(), end = now + millis, last; now < end;) {
-            work.accept(rounds); // measured
-            last = now;
-            now = cpuMillis();
-            // Few calls, so that hardly any sample falls between two.
-            long growth = Math.min(8, (end - now) / (now - last + 1));
-            rounds = (int) Math.max(ROUNDS, Math.min(rounds * growth, Integer.MAX_VALUE));
+        for (long left = millis; left > 0; left -= took) {
+            rounds = Math.max(ROUNDS, Math.min(rounds * (left + left / 4) / took, Integer.MAX_VALUE));
+            long start = cpuMillis();
+            work.accept((int) rounds); // measured
+            took = Math.max(cpuMillis() - start, 1);
         }
         nameThread("aside");
     }
@@ -134,7 +141,7 @@ public class Chains {
     static void crowd() throws InterruptedException {
         Thread[] threads = new Thread[24];
         for (int i = 0; i < threads.length; i++) {
-            threads[i] = new Thread(() -> { while (cpuMillis() < millis) outer(ROUNDS); }, "worker-" + i);
+            threads[i] = new Thread(() -> { while (cpuMillis() < millis) outer(5 * ROUNDS); }, "worker-" + i);
             threads[i].start();
         }
         for (Thread thread : threads)
