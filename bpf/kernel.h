@@ -158,7 +158,8 @@ struct task_struct {
 	struct mm_struct *mm;
 	unsigned in_execve : 1;
 	int pid, tgid;
-	struct task_struct *group_leader;
+	struct task_struct *group_leader, *real_parent;
+	void *vfork_done;
 	struct pid *thread_pid;
 	uint64_t start_time, self_exec_id;
 	char comm[THREAD_NAME_SIZE];

@@ -3,6 +3,12 @@
 #include "bpf/runtimes/runtimes.h"
 #include "bpf/targets.h"
 
+/** A child of vfork wakes its parent before it lets go of their memory, stack included. */
+ABI_INLINE bool has_left_stack_to_parent(struct task_struct *task, struct mm_struct *mm)
+{
+	return BPF_CORE_READ(task, real_parent, mm) == mm && !BPF_CORE_READ(task, vfork_done);
+}
+
 /** Read the user registers and the image's identity. @return END_NONE if there is a stack to walk.
  */
 ABI_INLINE enum stack_end read_task_context(struct task_struct *task, struct sample_record *sample,
@@ -22,6 +28,9 @@ ABI_INLINE enum stack_end read_task_context(struct task_struct *task, struct sam
 		return END_EXEC;
 	if (sample->kernel_frames && BPF_CORE_READ_BITFIELD_PROBED(task, in_execve))
 		sample->flags |= SAMPLE_IN_EXEC;
+	if ((flags & PF_EXITING || sample->flags & SAMPLE_IN_EXEC) &&
+	    has_left_stack_to_parent(task, mm))
+		return flags & PF_EXITING ? END_EXIT : END_EXEC;
 
 	bpf_probe_read_kernel(state->regs, sizeof(state->regs),
 			      BPF_CORE_READ(task, stack) + host.user_regs_offset);

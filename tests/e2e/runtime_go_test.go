@@ -76,10 +76,7 @@ func goStack(s sample) sample {
 
 func goSamples(rec *recording, program string) (all samples) {
 	for _, s := range rec.samples.labelled("comm", program) {
-		// A child of vfork that is ending has given its stack back to its parent.
-		if !s.has("do_exit") || !s.has("syscall.forkAndExecInChild1") {
-			all = append(all, goStack(s))
-		}
+		all = append(all, goStack(s))
 	}
 	return all
 }
@@ -264,6 +261,35 @@ func TestRuntimeGoShortProcesses(t *testing.T) {
 		expectAtLeast(t, own, 50, "are in "+mode)
 		expectShare(t, own, 0.99, "have their label", func(s sample) bool { return s.label("mode") == mode })
 	}
+}
+
+// A preemption is over too soon for the clock to find it.
+func TestRuntimeGoPreemption(t *testing.T) {
+	eachGo(t, func(t *testing.T, dir string) {
+		program := filepath.Join(dir, "go-plain")
+		rec := record(t, "--probe", "uprobe:"+program+":runtime.asyncPreempt2", "--",
+			"env", "GOMAXPROCS=1", program, "150", "1.2s", "preempted")
+		var hits samples
+		for _, s := range rec.valued("events") {
+			hits = append(hits, goStack(s))
+		}
+		expectShare(t, hits, 1, "reach their root", goRooted)
+		inSpin := hits.through("main.spin")
+		expectAtLeast(t, inSpin, 3, "have preempted main.spin")
+		expectShare(t, inSpin, 1, "go on at the interrupted instruction",
+			matching(fromWorker+"main.preempted;main.spin;runtime.asyncPreempt(;runtime.asyncPreempt2)+"))
+	})
+}
+
+// From the moment that a child of vfork wakes its parent, the stack is the parent's again.
+func TestRuntimeGoChildOfVfork(t *testing.T) {
+	script := `"$0" 20 0 forks; for i in 1 2 3 4 5 6 7 8 9 10; do /bin/true; done`
+	rec := record(t, "--probe", "sched:sched_waking", "--", "/bin/sh", "-c", script, workload(t, "go-plain"))
+	inRelease := regexp.MustCompile(`mm_\w*release[^;]*;(complete_vfork_done;)?complete;`)
+	waking := rec.valued("events").where(func(s sample) bool { return inRelease.MatchString(s.stack()) })
+	expectShare(t, waking, 1, "have no user stack", sample.stackless)
+	expectAtLeast(t, waking.through("[exit]"), 1, "have failed to start")
+	expectAtLeast(t, waking.through("[exec]"), 1, "have started")
 }
 
 // sharesThrough gives the share of the samples that each function is part of.
