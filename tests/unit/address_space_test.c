@@ -93,6 +93,24 @@ static void anonymous_code_outdates_only_files(void **state)
 	assert_int_equal(space->serial, over_file.serial);
 }
 
+/* It tells whether BPF's spans are current, and neither of these mappings has one of its own. */
+static void a_copy_keeps_its_serial(void **state)
+{
+	static struct mapped_inode file;
+	AUTO(address_space) struct address_space *parent = address_space_new();
+	const struct mapping library = { PAGE, 2 * PAGE, .serial = 1, .file = &file };
+	const struct mapping later[] = { { 4 * PAGE, 6 * PAGE, .serial = 2 },
+					 { 4 * PAGE, 6 * PAGE, .data_use = DATA_ANONYMOUS } };
+	assert_int_equal(address_space_map(&parent, &library), 0);
+	for (size_t i = 0; i < ARRAY_LEN(later); i++) {
+		AUTO(address_space) struct address_space *child = parent;
+		child->references++;
+		assert_int_equal(address_space_map(&child, &later[i]), 0);
+		assert_ptr_not_equal(child, parent);
+		assert_int_equal(child->serial, library.serial);
+	}
+}
+
 static void long_lists_grow_at_both_ends_and_refuse_the_worst_order(void **state)
 {
 	enum {
@@ -123,6 +141,7 @@ int main(void)
 		cmocka_unit_test(overlaps_and_forks_agree_with_a_page_table),
 		cmocka_unit_test(only_replacing_sampled_code_is_volatile),
 		cmocka_unit_test(anonymous_code_outdates_only_files),
+		cmocka_unit_test(a_copy_keeps_its_serial),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -32,6 +32,7 @@ static int unshare_space(struct address_space **owner)
 		copy->mappings.items[copy->mappings.count++] = *mapping;
 		mapping_retain(mapping, 1);
 	}
+	copy->serial = shared->serial;
 	copy->program_address = shared->program_address;
 	if ((copy->data = shared->data))
 		copy->data->references++;
