@@ -137,6 +137,8 @@ static void finish_stack(struct intake *intake, struct finished_sample *sample)
 		sample->context.process->witness.mount_namespace = raw->cold->mount_namespace;
 		sample->context.program_key = raw->cold->program_key;
 	}
+	if (!sample->context.process->published.is_inspected)
+		runtimes_inherit(&intake->runtimes, &sample->context);
 	sample->hosted = runtimes_prepare(&intake->runtimes, &sample->context);
 	sample->user = (struct user_frames){ raw->user_frames, record->user_frames, record->end };
 	if (raw->cold) {

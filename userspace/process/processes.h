@@ -25,7 +25,8 @@ struct process {
 		uint64_t position, generation;
 		uint64_t space_serial;
 		int64_t written_ns;
-		bool is_urgent; /* its stacks are too large for the cold path */
+		bool is_urgent;	   /* its stacks are too large for the cold path */
+		bool is_inspected; /* for runtimes, since it was written */
 	} published;
 };
 

@@ -157,6 +157,17 @@ bool runtimes_scan(struct runtimes *runtimes, struct runtime_sample *sample)
 	return is_new;
 }
 
+void runtimes_inherit(struct runtimes *runtimes, struct runtime_sample *sample)
+{
+	struct address_space *space = process_space(sample->process);
+	if (!space || !sample->record->space_key)
+		return;
+	sample->process->published.is_inspected = true;
+	vec_each(mapping, &space->mappings)
+		if (mapping->is_sampled)
+			look_at(runtimes, sample, mapping);
+}
+
 bool runtimes_discover(struct runtimes *runtimes, struct runtime_sample *sample,
 		       const struct user_stack *stack)
 {

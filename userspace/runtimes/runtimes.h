@@ -34,6 +34,11 @@ bool runtimes_discover(struct runtimes *runtimes, struct runtime_sample *sample,
 		       const struct user_stack *stack);
 /** The same, in every file that the process has mapped. */
 bool runtimes_scan(struct runtimes *runtimes, struct runtime_sample *sample);
+/**
+ * Take on those that were sampled in its relatives. After a fork BPF is given their code too, so
+ * it may never be in a cold stack of this process.
+ */
+void runtimes_inherit(struct runtimes *runtimes, struct runtime_sample *sample);
 
 /** For a runtime that needs no binary: its attachment, made if need be. NULL without memory. */
 struct attachment *runtimes_attach(struct runtimes *runtimes, struct runtime_sample *sample,

@@ -88,6 +88,7 @@ static void publish_spans(struct unwinder *unwinder, struct process *process)
 	if (published->space_serial != space->serial)
 		published->generation = ++unwinder->processes->last_serial;
 	published->space_serial = space->serial;
+	published->is_inspected = false;
 	published->written_ns = unwinder->processes->files.now_ns;
 	published->position = tables_put(unwinder->tables, process->space_key,
 					 published->generation, cells->items, cells->count);
