@@ -119,6 +119,17 @@ static void cursor_files(void **state)
 	}
 }
 
+static void a_damaged_cursor_keeps_its_backlog(void **state)
+{
+	store_window(5);
+	store_window(9);
+	write_file(FILE_NAME, "after 5\ngarbage\n");
+	AUTO(cursor) struct cursor cursor = CURSOR_INIT;
+	restart(&cursor);
+	assert_false(cursor_is_pending(&cursor, 5));
+	assert_true(cursor_is_pending(&cursor, 9));
+}
+
 static int configure(struct exporters *exporters, const char *first, const char *second,
 		     struct wick_error *err)
 {
@@ -309,6 +320,7 @@ int main(void)
 	const struct CMUnitTest tests[] = {
 		IN_STORE(every_window_is_pending_until_finished),
 		IN_STORE(cursor_files),
+		IN_STORE(a_damaged_cursor_keeps_its_backlog),
 		IN_STORE(bad_settings_name_the_cause_and_no_secret),
 		IN_STORE(reloads_keep_cursors_and_deletions_are_counted),
 		cmocka_unit_test(replies_are_judged_by_each_protocol),

@@ -132,7 +132,10 @@ static int visit_window(const char *name, void *context)
 	return is_pending ? vec_push(&cursor->pending, window) : 0;
 }
 
-/* Its date tells about how far it had got. @return the time from which to send windows again. */
+/*
+ * Its date tells about how far it had got, but behind a backlog only its first line does.
+ * @return the time from which to send windows again.
+ */
 static int64_t restart_damaged(struct cursor *cursor)
 {
 	enum {
@@ -140,15 +143,18 @@ static int64_t restart_damaged(struct cursor *cursor)
 	};
 	struct stat status = { 0 };
 	fstatat(cursor->dir_fd, cursor->file, &status, 0);
+	int64_t since_ms = timespec_ns(status.st_mtim) / NS_PER_MS - OVERLAP_MS;
+	if (cursor->after_ms > 0)
+		since_ms = MIN(since_ms, cursor->after_ms + 1);
 	struct cursor fresh = CURSOR_INIT;
 	fresh.dir_fd = cursor->dir_fd;
 	memcpy(fresh.file, cursor->file, sizeof(fresh.file));
 	cursor_drop(cursor);
 	*cursor = fresh;
-	log_warning("the store's %s is damaged; sending the windows from a minute before it was "
-		    "last written, some perhaps again",
+	log_warning("the store's %s is damaged; sending the windows from about where it had "
+		    "got, some perhaps again",
 		    cursor->file);
-	return timespec_ns(status.st_mtim) / NS_PER_MS - OVERLAP_MS;
+	return since_ms;
 }
 
 int cursor_open(struct cursor *cursor, int dir_fd, const char *file, int64_t since_ms,
@@ -160,7 +166,8 @@ int cursor_open(struct cursor *cursor, int dir_fd, const char *file, int64_t sin
 	int rc = load(cursor);
 	bool is_new = rc == -ENOENT;
 	if (rc == -EBADMSG) {
-		since_ms = MIN(since_ms, restart_damaged(cursor));
+		int64_t resume_ms = restart_damaged(cursor);
+		since_ms = MIN(since_ms, resume_ms);
 		is_new = true;
 	}
 	if (rc < 0 && !is_new)
