@@ -34,6 +34,7 @@ size_t region_peek(const struct region *region, uint64_t offset, const uint8_t *
 		ssize_t got = TEMP_FAILURE_RETRY(
 			pread(region->fd, data, PAGER_BLOCK, (off_t)(block * PAGER_BLOCK)));
 		*slot = (struct pager_slot){ block, region->fd, MAX(got, 0) };
+		pager->work += PAGER_BLOCK / 8;
 		if (slot->size <= within) {
 			pager->error = got < 0 ? -errno : -EIO;
 			return 0;
@@ -121,9 +122,11 @@ bool cursor_refill(struct cursor *cursor)
 	cursor->at = 0;
 	cursor->size = MIN(got, sizeof(cursor->bytes));
 	cursor->offset += cursor->size;
-	if (got)
-		memcpy(cursor->bytes, bytes, cursor->size);
-	else
+	if (!got) {
 		cursor->failed = true;
-	return got;
+		return false;
+	}
+	memcpy(cursor->bytes, bytes, cursor->size);
+	cursor->region->pager->work += cursor->size;
+	return true;
 }

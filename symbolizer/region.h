@@ -18,7 +18,8 @@ struct pager {
 		int fd;
 		uint32_t size;
 	} slots[PAGER_SLOTS];
-	int error; /**< The last failure that was the system's, and not the file's. */
+	uint64_t work; /**< Grows by about one for each byte that is decoded, and with each read. */
+	int error;     /**< The last failure that was the system's, and not the file's. */
 };
 
 /** Call before `fd` is closed. */

@@ -4,7 +4,9 @@
 #include <gnu/libc-version.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <sys/mman.h>
 
+#include "base/file.h"
 #include "tests/unit/unit.h"
 #include "userspace/unwind/rules.h"
 
@@ -101,11 +103,42 @@ static void instructions_tell_what_cfi_does(void **state)
 	assert_true(wrong <= answered / 500);
 }
 
+/* The index sends each byte of the page to an entry of nearly a megabyte. */
+static void a_costly_page_is_left_to_the_cold_path(void **state)
+{
+	enum {
+		INDEX = CODE_PAGE_SIZE,
+		ENTRY = 64 << 10,
+		FILE_SIZE = 1 << 20
+	};
+	static int32_t index[3 + 2 * CODE_PAGE_SIZE] = { 0x3b030301, ENTRY, CODE_PAGE_SIZE };
+	for (int32_t i = 0; i < CODE_PAGE_SIZE; i++) {
+		index[3 + 2 * i] = i - INDEX;
+		index[4 + 2 * i] = ENTRY - INDEX;
+	}
+	const uint32_t length = FILE_SIZE - ENTRY - sizeof(length);
+	AUTO(fd) int fd = memfd_create("costly", MFD_CLOEXEC);
+	assert_int_equal(ftruncate(fd, FILE_SIZE), 0);
+	assert_int_equal(file_write_at(fd, index, sizeof(index), INDEX), 0);
+	assert_int_equal(file_write_at(fd, &length, sizeof(length), ENTRY), 0);
+
+	const struct elf_layout layout = { .segments = { { .extent = { 0, 0, FILE_SIZE } } },
+					   .segment_count = 1,
+					   .eh_frame_hdr = { INDEX, INDEX, sizeof(index) } };
+	AUTO(binary_view) struct binary_view costly = { fd, 1, &layout };
+	AUTO(binary_rules) struct binary_rules found = { 0 };
+	AUTO(vec) cell_list rows = { 0 };
+	assert_int_equal(rules_of_page(&found, &costly, 0, &rows), 0);
+	assert_in_range(costly.work, MIB, 32 * MIB);
+	assert_int_equal(rows.items[rows.count - 1].rule.kind, RULE_FULL_CFI);
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(rows_agree_with_readelf),
 		cmocka_unit_test(instructions_tell_what_cfi_does),
+		cmocka_unit_test(a_costly_page_is_left_to_the_cold_path),
 	};
 	return cmocka_run_group_tests(tests, open_libc, NULL);
 }

@@ -118,6 +118,9 @@ void runtime_settle_glue(struct user_stack *stack, bool keeps);
 wick_id runtime_label_add(struct frame_sink *sink, wick_id labels, const char *key, size_t key_size,
 			  const char *value, size_t value_size);
 
+/** The problem of a process for which runtime_brief() has failed. */
+#define TOO_MANY_BRIEFINGS "too many processes have a runtime"
+
 /** Tell BPF about the attachment's process. */
 #define runtime_brief(attachment, kind, data)                                                      \
 	({                                                                                         \

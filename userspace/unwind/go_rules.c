@@ -194,6 +194,7 @@ void go_cursor_start(struct go_cursor *cursor, struct go_rules *rules, struct bi
 	if (!EXCHANGE(rules->is_read, true)) {
 		struct go_sections sections = go_file_sections(view->fd, view->elf, &view->pager);
 		go_table_read(&rules->table, &sections);
+		view->work += EXCHANGE(view->pager.work, 0);
 	}
 	go_table_move(&rules->table, &view->pager, view->fd);
 	cursor->table = &rules->table;
@@ -212,6 +213,7 @@ struct rule go_cursor_rule(struct go_cursor *cursor, uint64_t vaddr, uint64_t *e
 		rule = rule_of_stretch(cursor, &stretch);
 	else
 		is_before(&stretch, go_table_start(cursor->table, 0));
+	cursor->view->work += EXCHANGE(cursor->view->pager.work, 0);
 	*end = stretch.end;
 	return rule;
 }

@@ -214,14 +214,32 @@ static void append_gap(const struct binary_rules *rules, uint64_t start, uint64_
 		append(out, start, no_cfi);
 }
 
+/* Each byte of a page may claim a megabyte of tables. Past the limit, the rest stays cold. */
+struct page_cost {
+	uint64_t last_work, total;
+};
+
+static bool is_too_costly(struct page_cost *cost, const struct binary_view *view)
+{
+	enum {
+		MAX_STEP_WORK = 1 << 20, /* one may have indexed the whole file */
+		MAX_PAGE_WORK = 8 << 20,
+	};
+	uint64_t step = view->work - EXCHANGE(cost->last_work, view->work);
+	cost->total += MIN(step, MAX_STEP_WORK);
+	return cost->total > MAX_PAGE_WORK;
+}
+
 static void append_go(struct binary_rules *rules, struct binary_view *view, uint64_t start,
-		      uint64_t end, cell_list *out)
+		      uint64_t end, struct page_cost *cost, cell_list *out)
 {
 	struct go_cursor cursor;
 	go_cursor_start(&cursor, &rules->go, view);
 	for (uint64_t next; start < end; start = next) {
 		next = end;
-		struct rule rule = go_cursor_rule(&cursor, start, &next);
+		struct rule rule = is_too_costly(cost, view)
+					   ? full_cfi
+					   : go_cursor_rule(&cursor, start, &next);
 		if (rule.kind == RULE_NO_CFI)
 			append_gap(rules, start, next, out);
 		else
@@ -237,7 +255,12 @@ int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t
 		return -ENOMEM;
 	struct cfi_cursor cursor;
 	uint64_t at = elf_page << CODE_PAGE_SHIFT, end = at + CODE_PAGE_SIZE;
+	struct page_cost cost = { view->work };
 	for (struct fde fde; at < end; at = fde.end) {
+		if (is_too_costly(&cost, view)) {
+			append(out, at, full_cfi);
+			break;
+		}
 		if (cfi_source_find(&rules->cfi, view, at, &fde)) {
 			cfi_cursor_start(&cursor, &fde);
 			while (at < end && cfi_cursor_next(&cursor)) {
@@ -247,7 +270,7 @@ int rules_of_page(struct binary_rules *rules, struct binary_view *view, uint64_t
 			}
 		}
 		if (rules->cfi.is_go)
-			append_go(rules, view, at, MIN(fde.end, end), out);
+			append_go(rules, view, at, MIN(fde.end, end), &cost, out);
 		else if (at < MIN(fde.end, end) && elf_is_generated(view->elf, at))
 			append(out, at, (struct rule){ .kind = RULE_FRAME_POINTER });
 		else

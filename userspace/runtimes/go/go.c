@@ -113,6 +113,8 @@ static void go_prepare(struct attachment *attachment, struct runtime_sample *sam
 		briefing.tls_offset = (int64_t)target_word(attachment->memory,
 							   attachment->bias + binary->tls_slot);
 	go->is_briefed = briefing.tls_offset && runtime_brief(attachment, RUNTIME_GO, &briefing);
+	if (!go->is_briefed && briefing.tls_offset && !sample->program_key)
+		attachment->problem = TOO_MANY_BRIEFINGS;
 	/* Its later processes may be gone before they are drained. */
 	const struct mapping *program = process_program(sample->process);
 	if (go->is_briefed && sample->program_key && program && program->binary &&

@@ -1,11 +1,17 @@
 /** @file Put each Python frame where the activation of the evaluation loop that runs it is. */
 #include "userspace/runtimes/python/python.h"
 
+enum {
+	/* Of line tables, for the frames of one sample that are new to the window. */
+	MAX_SEARCHED_BYTES = 1 << 20
+};
+
 struct mixer {
 	const struct attachment *attachment;
 	const struct python_briefing *briefing;
 	const struct python_codes *codes;
 	struct runtime_sample *sample;
+	size_t searched_bytes;
 };
 
 /* The frame that the interpreter makes to check what __init__ returns. Tracebacks omit it too. */
@@ -15,7 +21,7 @@ static bool is_internal(const struct python_code *code)
 }
 
 /* @return 0 if it is left out. */
-static uint64_t name_frame(const struct mixer *mixer, const struct python_frame_note *note)
+static uint64_t name_frame(struct mixer *mixer, const struct python_frame_note *note)
 {
 	struct frame_sink *sink = mixer->sample->sink;
 	uint64_t key = hash_word(note->code, note->position), frame = runtime_frame_find(sink, key);
@@ -31,11 +37,15 @@ static uint64_t name_frame(const struct mixer *mixer, const struct python_frame_
 	if (is_internal(code))
 		return 0;
 	struct source_frame call = { code->name, code->file, 0, code->first_line };
-	if (!note->position)
+	if (!note->position) {
 		call.line = code->first_line;
-	else if (note->position != PYTHON_NO_POSITION)
+	} else if (mixer->searched_bytes > MAX_SEARCHED_BYTES) {
+		key = hash_word(note->code, PYTHON_NO_POSITION);
+	} else if (note->position != PYTHON_NO_POSITION) {
+		mixer->searched_bytes += code->lines.size;
 		call.line = python_line_of(code, mixer->briefing->layout.line_format,
 					   note->position - 1);
+	}
 	return runtime_frame_add(sink, key, "python", &call, 1);
 }
 
@@ -84,7 +94,7 @@ void python_interleave(const struct attachment *attachment, const struct python_
 		       struct user_stack *stack)
 {
 	const struct python_build *build = attachment->known;
-	const struct mixer mixer = { attachment, &build->briefing, codes, sample };
+	struct mixer mixer = { attachment, &build->briefing, codes, sample };
 	const struct python_frame_note *noted[2 * (MAX_USER_FRAMES + 1)];
 	size_t noted_count = 0, next = 0;
 	notes_each(note, &sample->notes)

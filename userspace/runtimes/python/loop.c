@@ -10,6 +10,7 @@ enum {
 	/* Instructions are not decoded, so a single jump may be chance. */
 	MIN_JUMPS = 2,
 	JUMP_BYTES = 8,
+	MAX_WORK = 32 << 20,
 };
 
 static int compare_targets(const void *a, const void *b)
@@ -51,7 +52,7 @@ void python_find_loop_parts(const struct elf_exports *exports, struct interprete
 	size_t count = find_targets(exports, code, targets), jumps[MAX_LOOP_PARTS] = { 0 };
 	AUTO(binary_view) struct binary_view view = { exports->fd, 1, exports->elf };
 	AUTO(binary_rules) struct binary_rules rules = { 0 };
-	for (size_t first = 0, end; first < count; first = end) {
+	for (size_t first = 0, end; first < count && view.work < MAX_WORK; first = end) {
 		struct fde fde;
 		end = first + 1;
 		if (!cfi_source_find(&rules.cfi, &view, targets[first], &fde) ||

@@ -86,8 +86,7 @@ static void prepare(struct attachment *attachment, struct runtime_sample *sample
 	briefing.deep_loops = attachment->keeps_glue ? DEEP_LOOPS_WITH_GLUE : DEEP_LOOPS;
 	process->is_briefed = runtime_brief(attachment, RUNTIME_PYTHON, &briefing);
 	bool was_walked = end_of(attachment, sample);
-	attachment->problem =
-		process->is_briefed || was_walked ? NULL : "too many processes have a runtime";
+	attachment->problem = process->is_briefed || was_walked ? NULL : TOO_MANY_BRIEFINGS;
 	if (!was_walked)
 		brief_program(attachment, sample, briefing);
 }
