@@ -37,7 +37,8 @@ VERIFIED_ONCE int v8_note_sighting(uint64_t address)
 	struct scratch *scratch = scratch_get();
 	if (!scratch)
 		return 0;
-	uint64_t key = abi_mix(scratch->sample.space_key ^ scratch->v8.shared, address >> 12);
+	/* Finely, since a function's optimised code may lie just after its baseline code. */
+	uint64_t key = abi_mix(scratch->sample.space_key ^ scratch->v8.shared, address >> 7);
 	uint32_t *seen = &v8_sightings[key % V8_SIGHTINGS];
 	if (*seen != key >> 32) {
 		*seen = key >> 32;

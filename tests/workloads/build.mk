@@ -70,3 +70,6 @@ workloads: $(WORKLOAD_DIR)/python/chains.py
 $(WORKLOAD_DIR)/python/%.py: tests/workloads/python/%.py
 	install -D -m 644 $< $@
 include tests/workloads/java/rules.mk
+
+# On aarch64 its literal would otherwise share a page with the code that reads it.
+$(WORKLOAD_DIR)/data: WORKLOAD_FLAGS += -Wl,-z,separate-code

@@ -138,7 +138,9 @@ static bool is_in_doubt(const struct walk *walk, int64_t doubted_ns)
 	/* Classes were unloaded after the JVM was last seen, and there is no telling which. */
 	const struct hotspot_note *note =
 		jvm_is_gone(walk->jvm) ? notes_find(&walk->sample->notes, NOTE_HOTSPOT) : NULL;
-	return note && note->unloads > walk->jvm->unloads.value;
+	/* If the count had only just moved, what was read then may still have been an old class. */
+	const struct jvm_watch *unloads = &walk->jvm->unloads;
+	return note && note->unloads && note->unloads + unloads->has_moved > unloads->value;
 }
 
 static void push_calls(const struct walk *walk, uint64_t key, const struct jvm_call *calls,

@@ -6,7 +6,7 @@ enum {
 	MAX_BLOCKS = 4096,
 	MAX_ANSWERS = 4096,
 	MAX_PAGES_OF_ENTRY = 64, /* a larger one counts as being everywhere */
-	MAX_HISTORY = 64,	 /* entries to step back over, for one frame */
+	MAX_HISTORY = 256,	 /* entries to step back over, for one frame */
 
 	/* In bytes: some tens of milliseconds of reading at once, and 32 MB a second. */
 	MOST_CREDIT = 24 << 20,
@@ -284,10 +284,18 @@ bool catalogue_find(struct catalogue *catalogue, uint64_t address, uint64_t mome
 {
 	if (catalogue->is_behind && (moment == MOMENT_UNKNOWN || moment >= catalogue->last_time_ns))
 		return false;
+	const struct jit_past *last = &catalogue->past;
+	if (moment != MOMENT_UNKNOWN && address >= last->low && address < last->high &&
+	    !is_later(catalogue, &last->entry, moment) &&
+	    is_later(catalogue, &last->successor, moment)) {
+		*out = last->entry;
+		return true;
+	}
 	struct answer *newest = find_newest(catalogue, address);
 	if (!newest || newest->outcome != PRESENT)
 		return false;
 	*out = newest->entry;
+	uint64_t low = newest->low, high = newest->high;
 	for (int step = 0; !newest->is_first && is_later(catalogue, out, moment); step++) {
 		struct answer earlier = find_last(catalogue, address, out->offset);
 		if (earlier.outcome == ABSENT) {
@@ -302,6 +310,9 @@ bool catalogue_find(struct catalogue *catalogue, uint64_t address, uint64_t mome
 		    (moment == MOMENT_UNKNOWN &&
 		     !have_same_name(catalogue, out, &earlier.entry, address)))
 			return false;
+		low = MAX(low, earlier.low);
+		high = MIN(high, earlier.high);
+		catalogue->past = (struct jit_past){ low, high, earlier.entry, *out };
 		*out = earlier.entry;
 	}
 	return true;

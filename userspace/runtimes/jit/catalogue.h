@@ -24,6 +24,11 @@ struct catalogue {
 	VEC(struct jit_block) blocks;
 	struct map recent; /* by page, a list of answers */
 	size_t answer_count;
+	/** The last replaced code that was found. The next samples are likely to be in it too. */
+	struct jit_past {
+		uint64_t low, high;
+		struct jit_entry entry, successor;
+	} past;
 };
 
 /** A moment is a map's size or a dump's time. With this one, only one name ever is an answer. */
