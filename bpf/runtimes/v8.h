@@ -87,7 +87,7 @@ VERIFIED_ONCE int v8_note_frame(uint32_t kind, uint64_t address, uint64_t fp, ui
 	if (!scratch->v8.shared)
 		return 0;
 	if (scratch->v8.may_wake)
-		v8_note_sighting(address);
+		v8_note_sighting(address ?: scratch->cold.state.pc); /* a guess has none */
 	frame->address = address;
 	frame->shared = scratch->v8.shared;
 	frame->stamp = scratch->v8.stamp;

@@ -228,7 +228,8 @@ static bool is_current(struct v8_index *index, struct v8_code *code)
 	return heap->memory->is_gone || (is_whole && fingerprint_of(&stream) == code->fingerprint);
 }
 
-struct v8_code *v8_code_at(struct v8_index *index, uint64_t address)
+/* What is learned from a stray word must not hide the code that later runs beside it. */
+static struct v8_code *find_code(struct v8_index *index, uint64_t address, bool is_guess)
 {
 	size_t at = vec_count_while(&index->codes, code, (*code)->end <= address);
 	if (at < index->codes.count && index->codes.items[at]->start <= address) {
@@ -236,7 +237,7 @@ struct v8_code *v8_code_at(struct v8_index *index, uint64_t address)
 			return index->codes.items[at];
 		remove_codes(index, at, at + 1);
 	}
-	uint64_t block = ~(address / BLOCK_SIZE), stream;
+	uint64_t block = ~(address / BLOCK_SIZE * 2 + is_guess), stream;
 	if ((int64_t)map_get(&index->without_code, block) > index->now_ns ||
 	    (int64_t)map_get(&index->without_code, address) > index->now_ns)
 		return NULL;
@@ -249,6 +250,16 @@ struct v8_code *v8_code_at(struct v8_index *index, uint64_t address)
 	else
 		(void)map_put(&index->without_code, address, index->now_ns + 1);
 	return NULL;
+}
+
+struct v8_code *v8_code_at(struct v8_index *index, uint64_t address)
+{
+	return find_code(index, address, false);
+}
+
+struct v8_code *v8_code_maybe_at(struct v8_index *index, uint64_t address)
+{
+	return find_code(index, address, true);
 }
 
 /* To be within reach of short calls, builtins may be copied to the end of each isolate's code. */

@@ -80,6 +80,8 @@ struct v8_row v8_rows_find(const v8_row_list *rows, uint32_t offset, int32_t sta
 
 /** The code object around `address`, or NULL. Valid until the next call. */
 struct v8_code *v8_code_at(struct v8_index *index, uint64_t address);
+/** The same, for a word of the stack that need not be an address of code. */
+struct v8_code *v8_code_maybe_at(struct v8_index *index, uint64_t address);
 /** Whether it was compiled from `function`. */
 bool v8_code_is_of(struct v8_index *index, struct v8_code *code, struct v8_function *function);
 void v8_code_free(struct v8_code *code);

@@ -272,7 +272,7 @@ static struct return_address find_return(struct mixing *mixing, const uint64_t *
 			address_space_find(process_space(mixing->sample->process), address);
 		found.is_seen |= mapping != NULL;
 		struct v8_code *code =
-			mapping && !mapping->file ? v8_code_at(index, address) : NULL;
+			mapping && !mapping->file ? v8_code_maybe_at(index, address) : NULL;
 		if (code && v8_code_is_of(index, code, function))
 			found.frame = frame_in_code(mixing, code, address);
 	}
