@@ -148,6 +148,7 @@ func TestPGOColdNeedsEvidence(t *testing.T) {
 		{"filtered file", []string{filtered}, nil, nil, "filter"},
 		{"few samples", []string{rewritten(t, rec, 1, "data=IBS ops")}, nil, nil, "30000 samples"},
 		{"IBS", []string{rewritten(t, rec, 1000, "data=IBS ops")}, []string{"cold_table", unread}, []string{"hot_table"}, ""},
+		{"IBS of one object", []string{"--where", "data_symbol=hot_table", rewritten(t, rec, 100000, "data=IBS ops")}, nil, nil, "filter"},
 		{"PEBS", []string{rewritten(t, rec, 1000, "data=PEBS loads")}, []string{unread}, []string{"cold_table"}, ""},
 	} {
 		r := p.pgo(concat([]string{"--binary", program, "--format", "llvm-data", "-o", "-"}, c.args)...).succeed()

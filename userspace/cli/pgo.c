@@ -111,6 +111,8 @@ static int summarize_data(struct job *job, struct data_profile *out, struct wick
 	AUTO(data_samples)
 	struct data_samples samples = { &job->program, .is_excerpt = range->since || range->until ||
 								     job->where.count };
+	vec_each(condition, &job->where)
+		samples.is_biased |= text_starts_with(*condition, "data_");
 	int rc = read_profiles(job, (struct visitor){ data_samples_add, &samples }, err)
 			 ?: data_samples_summarize(&samples, out, err);
 	if (rc == 0 && data_samples_doubt(&samples))

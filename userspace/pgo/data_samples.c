@@ -13,6 +13,7 @@ enum source {
 
 /* With 95% confidence, what none of so many samples met has under 0.01% of the accesses. */
 #define SAMPLES_TO_SHOW_COLD 30000
+#define LARGEST_PAGE (64 * KIB)
 #define TEXT(number) #number
 #define TEXT_OF(macro) TEXT(macro)
 
@@ -47,7 +48,7 @@ static void note_evidence(struct data_samples *samples, const struct wick_profil
 		wick_fact_count(from, "lost.") || wick_fact_count(from, DATA_FACT_UNPLACED);
 	samples->has_unseen |= wick_fact_count(from, DATA_FACT_UNSEEN) > 0;
 	/* `wick report` saves what its filters leave, with the counts of the whole. */
-	samples->is_excerpt |= profile_total(from, 0) < wick_fact_count(from, "end.");
+	samples->is_biased |= profile_total(from, 0) < wick_fact_count(from, "end.");
 }
 
 enum {
@@ -68,8 +69,9 @@ static uint8_t *classify_stacks(const struct program *program, const struct wick
 	}
 	for (size_t id = 1; of_stack && id < from->stacks.count; id++) {
 		struct wick_node node = from->stacks.items[id];
+		enum wick_frame_kind kind = wick_location_kind(from, node.item);
 		of_stack[id] =
-			wick_location_kind(from, node.item) != WICK_FRAME_NATIVE
+			kind != WICK_FRAME_NATIVE && kind != WICK_FRAME_GO
 				? of_stack[node.parent]
 				: (of_stack[node.parent] & STACK_HAS_PROGRAM) |
 					  of_mapping[from->locations.items[node.item].mapping];
@@ -113,6 +115,8 @@ int data_samples_add(struct wick_profile *from, void *context, struct wick_error
 
 const char *data_samples_doubt(const struct data_samples *samples)
 {
+	if (samples->is_biased)
+		return "a filter may have left out all of an object's samples";
 	if (!(samples->sources & ~(FROM_PEBS | FROM_IBS)))
 		return samples->process_count < SAMPLES_TO_SHOW_COLD
 			       ? "that takes " TEXT_OF(
@@ -222,7 +226,7 @@ static bool is_out_of_reach(const struct summary *summary, const struct data_obj
 {
 	const struct data_samples *samples = summary->samples;
 	const struct elf_segment *segment = elf_segment_at(&samples->program->elf, object->address);
-	if (!segment)
+	if (!segment || !segment->align)
 		return false;
 	uint64_t start = segment->extent.vaddr, zeros = start + segment->extent.size;
 	uint64_t end = start + segment->memory_size;
@@ -233,6 +237,10 @@ static bool is_out_of_reach(const struct summary *summary, const struct data_obj
 	if (end > zeros && !is_in_zeros && high > (zeros & -segment->align))
 		return false;
 	uint64_t reach = is_in_zeros ? samples->zero_reach : samples->file_reach;
+	/* The kernel joins the zeros to anonymous memory above, and one huge page can cover both.
+	 */
+	if (is_in_zeros && reach > LARGEST_PAGE && end - MIN(end, high) < reach)
+		return false;
 	low -= MIN(reach, low - (is_in_zeros ? first_zero_page : start));
 	high += MIN(reach, end - MIN(end, high));
 	return touch_from(summary, low)->address >= high;

@@ -3,10 +3,11 @@
 #include "userspace/pgo/data_profile.h"
 #include "userspace/pgo/program.h"
 
-/** Set the first two, and leave the rest zero. */
+/** Set the first three, and leave the rest zero. */
 struct data_samples {
 	const struct program *program;
 	bool is_excerpt; /**< A time range or a filter may have left samples out. */
+	bool is_biased;	 /**< A filter may have chosen them by the data that they touched. */
 
 	struct map counts;     /* by ELF address: 1 + the samples there that were no set-up */
 	int64_t count;	       /**< Of the program's own data. */

@@ -59,11 +59,6 @@ static int advance(struct source *source)
 	source->event.start_mark = parser->problem_mark;
 	if (!parser->problem)
 		return error_no_memory(source->err);
-	const char *cause =
-		text_paste_damage(source->text, source->size, parser->problem_mark.line);
-	if (cause && parser->error != YAML_READER_ERROR)
-		return error_set(source->err, -EBADMSG, "%s, perhaps because of %s",
-				 parser->problem, cause);
 	return error_set(source->err, -EBADMSG, "%s%s", parser->problem,
 			 parser->error == YAML_READER_ERROR ? ": YAML must be UTF-8 text" : "");
 }
@@ -158,7 +153,9 @@ static int read_location(struct source *source)
 	if (vec_push(&source->places, (struct source_line){ 0 }) < 0)
 		return error_no_memory(source->err);
 	int seen = read_map(source, keys);
-	return MIN(seen, 0);
+	return seen < 0	   ? seen
+	       : seen == 3 ? 0
+			   : error_set(source->err, -EBADMSG, "a location needs FileName and Line");
 }
 
 static int read_locations(struct source *source)
@@ -194,16 +191,18 @@ static int read_record(struct source *source)
 	if (seen < 0)
 		return seen;
 	source->event.start_mark = start;
-	bool has_hash = seen & 1;
+	bool has_hash = seen & 1, has_count = seen & 4;
 	if (has_hash == (source->symbol != NULL))
 		return error_set(source->err, -EBADMSG, "a record needs either Symbol or Hash");
+	if (!has_count)
+		return error_set(source->err, -EBADMSG, "a record needs AccessCount");
 	int position =
 		data_profile_add(source->profile, (struct data_key){ source->symbol, source->hash },
 				 source->count, source->err);
 	int rc = MIN(position, 0);
 	vec_each(place, &source->places)
 		rc = rc
-			     ?: data_profile_locate(source->profile, position, place->file ?: "",
+			     ?: data_profile_locate(source->profile, position, place->file,
 						    place->line, source->err);
 	return rc;
 }
@@ -288,7 +287,14 @@ int data_yaml_read(struct data_profile *profile, const void *data, size_t size,
 		return error_no_memory(err);
 	yaml_parser_set_input_string(&source.parser, (const uint8_t *)source.text, size);
 	int rc = read_stream(&source);
-	if (rc < 0 && rc != -ENODATA && source.parser.error != YAML_READER_ERROR)
-		error_wrap(err, "line %zu", source.event.start_mark.line + 1);
+	if (rc == 0 || rc == -ENODATA || source.parser.error == YAML_READER_ERROR)
+		return rc;
+	size_t line = source.event.start_mark.line;
+	const char *cause = text_paste_damage(source.text, size, line);
+	if (cause && err) {
+		struct wick_error plain = *err;
+		error_set(err, rc, "%s, perhaps because of %s", plain.text, cause);
+	}
+	error_wrap(err, "line %zu", line + 1);
 	return rc;
 }
