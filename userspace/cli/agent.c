@@ -12,6 +12,7 @@
 #include "userspace/http/address.h"
 
 #define USUAL_VIEWER_BYTES (32 * MIB)
+#define USUAL_SYMBOLIZER_BYTES (32 * MIB) /* about what the default limit leaves it */
 
 /* What a reload replaces. */
 struct generation {
@@ -103,6 +104,13 @@ static bool forget_window(void *exporters, int64_t start_ns)
 	return exporters_forget(exporters, start_ns);
 }
 
+/* Names are stored for good and a query can be made elsewhere, so the symbolizer comes first. */
+static size_t viewer_share_of(size_t bytes)
+{
+	size_t spare = bytes - MIN(bytes, USUAL_SYMBOLIZER_BYTES);
+	return spare < VIEWER_LEAST_BYTES ? 0 : MIN(spare, MAX(spare / 2, USUAL_VIEWER_BYTES));
+}
+
 static int open_plan(struct generation *generation, struct wick_error *err)
 {
 	struct agent *agent = generation->agent;
@@ -131,7 +139,7 @@ static int open_plan(struct generation *generation, struct wick_error *err)
 				 count);
 	/* The same goes for the viewer's. */
 	size_t for_viewer = agent->listen && plan->config->memory_bytes
-				    ? (budget->symbolizer - for_export - LEAST_FOR_SYMBOLIZER) / 2
+				    ? viewer_share_of(budget->symbolizer - for_export)
 				    : 0;
 	generation->viewer_bytes = plan->config->memory_bytes ? for_viewer : USUAL_VIEWER_BYTES;
 	options->capture.symbols.memory_bytes = budget->symbolizer - for_export - for_viewer;

@@ -40,7 +40,7 @@ static const struct option_spec specs[] = {
 	{ "cache-dir", 0, OPTION_TEXT, AT(cache_dir), "DIR",
 	  "keep summaries here (/var/cache/wick, or ~/.cache/wick)" },
 	{ "memory-limit", 0, OPTION_SIZE, AT(memory_bytes), "SIZE", "for each query (1GiB)",
-	  8 * MIB, 65536 * MIB },
+	  VIEWER_LEAST_BYTES, 65536 * MIB },
 	{ NULL },
 };
 

@@ -157,7 +157,8 @@ static void serve_question(struct evhttp_request *request, const struct evkeyval
 	if (!viewer->memory_bytes) {
 		http_reply_text(
 			request, HTTP_SERVUNAVAIL,
-			"wick is still starting, or --memory-limit leaves nothing for queries");
+			"wick is still starting, or --memory-limit leaves nothing for queries: "
+			"raise it, or use 'wick serve' on the store");
 	} else if (job == viewer->jobs + MAX_JOBS) {
 		http_reply_text(request, HTTP_TOO_MANY_REQUESTS, "%d queries are waiting already",
 				MAX_JOBS);

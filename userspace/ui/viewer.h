@@ -2,6 +2,9 @@
 #pragma once
 #include "userspace/http/server.h"
 
+/** A query needs this much for a single window. */
+#define VIEWER_LEAST_BYTES (8 * MIB)
+
 struct viewer_config {
 	const char *path, *cache_path; /**< Borrowed. The second may be NULL. */
 	size_t most_workers;
