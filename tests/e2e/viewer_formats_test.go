@@ -159,6 +159,7 @@ func TestViewerFirefoxDetails(t *testing.T) {
 	w.Mapping[0].Start, w.Mapping[0].Limit, w.Mapping[0].Offset = 0x401000, 0x500000, 0x1000
 	w.Mapping = append(w.Mapping, &profile.Mapping{ID: 3, File: "[runtime:javascript]"})
 	w.Location[0].Address, w.Location[2].Mapping = 0x401234, w.Mapping[2]
+	w.Function[0].Filename, w.Comments = "main.go", append(w.Comments, "wick.version=0")
 	w.addType("off_cpu", "nanoseconds")
 	w.addType("events", "count")
 	w.addWith(2, "node", "main;wait", 7, 2e6, 7e7, 0).Label["state"] = []string{"sleep"}

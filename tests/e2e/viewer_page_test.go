@@ -231,6 +231,18 @@ func TestViewerPage(t *testing.T) {
 		b.click("#presets button")
 		b.expect("#total", "6 samples")
 	})
+	t.Run("a name that looks like a pattern", func(t *testing.T) {
+		b.t = t
+		dir, w := t.TempDir(), newTestWindow(0, 10, "aa")
+		w.addWith(1, "~.", "main;odd", 2, 2e7)
+		w.addWith(2, "web", "main;serve", 1, 1e7)
+		w.save(t, dir)
+		token := filepath.Join(t.TempDir(), "token")
+		check(t, os.WriteFile(token, []byte(`a^token|with{all}"sorts"%20é`), 0o600))
+		b.open(startServe(t, dir, "--token-file", token).link)
+		b.click("#legend button")
+		b.expect("#total", "2 samples")
+	})
 	t.Run("empty store", func(t *testing.T) {
 		b.t = t
 		b.open(startServe(t, t.TempDir()).link)

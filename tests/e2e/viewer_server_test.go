@@ -56,6 +56,7 @@ type timelineJSON struct {
 	Unread  int `json:"unread_files"`
 	Damaged int `json:"damaged_files"`
 	Ignored []string
+	Bucket  float64 `json:"bucket_ms"`
 	Series  []struct {
 		Name   string
 		Values []float64
@@ -78,6 +79,8 @@ type graphJSON struct {
 	Name  []int
 	Names []string
 	Sides []struct{ Self []int64 }
+
+	Warnings []string
 }
 
 // self sums the own weight of the functions whose names start so.
@@ -257,10 +260,16 @@ func TestViewerInTheAgent(t *testing.T) {
 	if !contains(graph.Names, "[rare calls]") || graph.self("leaf") != windows*3000 {
 		t.Errorf("%d nodes of %v, with %d in the leaf", len(graph.Name), graph.Names, graph.self("leaf"))
 	}
-	d.reload("retention: 0\nmemory-limit: 56MiB")
-	waitFor(t, "the new limit", func() bool { status, _ := d.get("/api/download?until=@1700000000", d.token()); return status != 200 })
-	status, body := d.get("/api/download?until=@1700000000", d.token())
-	expectText(t, fmt.Sprintf("%d %.300s", status, body), "503", "--memory-limit leaves")
+	small := startServe(t, dir, "--memory-limit", "8MiB")
+	status, body := small.get("/api/download?until=@1700000000", small.token)
+	expectText(t, fmt.Sprintf("%d %.300s", status, body), "503", "the 8 MiB that --memory-limit leaves")
+
+	// What is left of a low limit is all the symbolizer's.
+	d.reload("retention: 0\nmemory-limit: 64MiB")
+	waitFor(t, "the new limit", func() bool {
+		_, body := d.get("/api/timeline?since=1s&until=now", d.token())
+		return strings.Contains(body, "--memory-limit leaves nothing for queries")
+	})
 	d.expectStatus("/readyz", "", 200)
 	expectEqual(t, "samples lost to a late drain", d.metrics()["wick_lost_samples_total/ring_full"], 0.0)
 }

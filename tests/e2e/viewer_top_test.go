@@ -76,6 +76,13 @@ func TestViewerTop(t *testing.T) {
 	term.await(`status 0\nrestored`, "q")
 }
 
+func TestViewerTopOfGo(t *testing.T) {
+	program := start(t, workload(t, "go-plain"), "600000", "0", "leaves")
+	term := startTerminal(t, `"$@"; echo "status $?"; read _`, captureCommand("top", "--interval", "200ms", "-p", fmt.Sprint(program.pid))...)
+	term.await(`(?s) main\.\w+ *\n.* main\.\w+ *\n`)
+	term.await(`status 0`, "q")
+}
+
 func TestViewerTopNeedsATerminal(t *testing.T) {
 	r := runWick(t, "top")
 	expectText(t, fmt.Sprint(r.status, " ", r.stderr), "1 wick: this needs a terminal")

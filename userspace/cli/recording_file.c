@@ -1,6 +1,22 @@
 #include "userspace/cli/recording_file.h"
 
+#include "userspace/profile/kinds.h"
 #include "userspace/ui/page.h"
+
+/*
+ * The file holds one sample type, and nothing else is kept, so it is the one that was asked for.
+ * Firefox's counts and markers hold waits and probes beside the CPU's samples.
+ */
+static const char *type_to_show(const struct wick_profile *profile, enum report_format format)
+{
+	static const enum column columns[] = { COLUMN_WALL, COLUMN_OFF_CPU, COLUMN_ALLOC_SPACE,
+					       COLUMN_EVENTS };
+	for (size_t i = 0; i < ARRAY_LEN(columns); i++)
+		if (kinds_find(profile, columns[i]) &&
+		    (format != REPORT_FIREFOX || columns[i] == COLUMN_ALLOC_SPACE))
+			return column_specs[columns[i]].name.type;
+	return NULL;
+}
 
 static int save_view(struct output_file *file, const struct wick_profile *profile,
 		     enum report_format format, struct wick_error *err)
@@ -9,6 +25,7 @@ static int save_view(struct output_file *file, const struct wick_profile *profil
 	AUTO(wick_profile) struct wick_profile *copy = NULL;
 	AUTO(query_result) struct query_result result = { 0 };
 	struct query query = { .main.profile = &copy,
+			       .sample_type = type_to_show(profile, format),
 			       .granularity = -1,
 			       .group_by = { &(const char *){ "comm" },
 					     format == REPORT_FLAME && profile->samples.count } };

@@ -34,13 +34,19 @@ wick_id firefox_string(struct firefox_tables *tables, const char *text)
 static enum firefox_category category_of(const struct wick_profile *profile, wick_id location,
 					 const char *binary)
 {
-	static const enum firefox_category by_kind[] = { [WICK_FRAME_NATIVE] = CATEGORY_NATIVE,
-							 [WICK_FRAME_KERNEL] = CATEGORY_KERNEL,
-							 [WICK_FRAME_SYNTHETIC] = CATEGORY_OTHER,
-							 [WICK_FRAME_RUNTIME] = CATEGORY_RUNTIME };
-	if (!strcmp(binary, "[runtime:javascript]"))
-		return CATEGORY_JAVASCRIPT;
-	return by_kind[wick_location_kind(profile, location)];
+	switch (wick_location_kind(profile, location)) {
+	case WICK_FRAME_KERNEL:
+		return CATEGORY_KERNEL;
+	case WICK_FRAME_SYNTHETIC:
+		return CATEGORY_OTHER;
+	case WICK_FRAME_RUNTIME:
+		return strcmp(binary, "[runtime:javascript]") ? CATEGORY_RUNTIME
+							      : CATEGORY_JAVASCRIPT;
+	case WICK_FRAME_NATIVE:
+	case WICK_FRAME_GO:
+		break;
+	}
+	return CATEGORY_NATIVE;
 }
 
 /*

@@ -45,6 +45,11 @@ static bool is_window(const struct wick_profile *profile)
 	       profile->types.count <= EVENT_COLUMNS + COLUMN_COUNT && !column_spec_at(profile, 0);
 }
 
+bool kinds_are_mixed(const struct wick_profile *profile)
+{
+	return profile->types.count > EVENT_COLUMNS && is_window(profile);
+}
+
 uint32_t kinds_find_levels(const struct wick_profile *profile)
 {
 	uint32_t levels = 0;

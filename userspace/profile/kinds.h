@@ -57,6 +57,8 @@ extern const struct kind_spec kind_specs[KIND_COUNT];
 const struct column_spec *column_spec_at(const struct wick_profile *profile, size_t index);
 enum sample_kind kind_at(const struct wick_profile *profile, size_t index);
 
+/** Whether wick recorded the profile, with further kinds beside its event. */
+bool kinds_are_mixed(const struct wick_profile *profile);
 /** A bit for each sample type that is a level; 0 unless wick recorded the profile. */
 uint32_t kinds_find_levels(const struct wick_profile *profile);
 void kinds_clear_levels(struct wick_profile *window);

@@ -26,6 +26,16 @@ void spans_join(span_list *spans)
 	spans->count = kept;
 }
 
+struct span span_of_sample(const struct wick_profile *profile, size_t sample, size_t off_cpu)
+{
+	int64_t end_ns = profile->samples.items[sample].time_ns;
+	int64_t length_ns = off_cpu ? profile_values(profile, sample)[off_cpu] : 0;
+	int64_t earliest_ns = MAX(profile->header.start_ns, 0);
+	if (length_ns <= 0 || end_ns <= earliest_ns)
+		return (struct span){ end_ns, end_ns };
+	return (struct span){ MAX(end_ns - length_ns, earliest_ns), end_ns };
+}
+
 static int64_t spans_length(const span_list *spans)
 {
 	int64_t sum = 0;

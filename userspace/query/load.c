@@ -30,7 +30,11 @@ struct loader {
 	struct wick_profile *outside; /* a file beyond the range, which still gives the types */
 	struct levels levels;
 	bool is_merged;
-	bool keeps_sample_without_time, saw_sample_without_time; /* of the current file */
+
+	/* The file that is being cut to the range. */
+	struct wick_profile *current;
+	size_t off_cpu; /* its column of waits, or 0 */
+	bool keeps_sample_without_time, saw_sample_without_time;
 };
 
 static void loader_drop(struct loader *loader)
@@ -41,9 +45,29 @@ static void loader_drop(struct loader *loader)
 	wick_profile_free(loader->outside);
 }
 
+/* A range gets its part of a wait, as a window does. @return whether it has one. */
+static bool cut_wait(struct wick_profile *profile, size_t sample, struct span wait,
+		     struct span wanted)
+{
+	int64_t inside_ns = MIN(wait.end_ns, wanted.end_ns) - MAX(wait.start_ns, wanted.start_ns);
+	if (inside_ns <= 0)
+		return false;
+	int64_t *values = profile_values(profile, sample);
+	for (size_t type = 0; type < profile->types.count; type++)
+		values[type] = (int64_t)((__int128_t)values[type] * inside_ns /
+					 (wait.end_ns - wait.start_ns));
+	values[0] = MAX(values[0], 1);
+	profile->samples.items[sample].time_ns = MIN(wait.end_ns, wanted.end_ns - 1);
+	return true;
+}
+
 static bool is_in_range(const struct wick_sample *sample, void *context)
 {
 	struct loader *loader = context;
+	size_t position = sample - loader->current->samples.items;
+	struct span span = span_of_sample(loader->current, position, loader->off_cpu);
+	if (span.start_ns < span.end_ns)
+		return cut_wait(loader->current, position, span, loader->wanted);
 	if (sample->time_ns)
 		return sample->time_ns >= loader->wanted.start_ns &&
 		       sample->time_ns < loader->wanted.end_ns;
@@ -66,6 +90,8 @@ static bool cut_to_range(struct loader *loader, struct wick_profile *profile)
 			(header->duration_ns ? part.start_ns < part.end_ns
 					     : part.start_ns == part.end_ns &&
 						       part.start_ns < loader->wanted.end_ns);
+	loader->current = profile;
+	loader->off_cpu = kinds_find(profile, COLUMN_OFF_CPU);
 	loader->keeps_sample_without_time = overlaps;
 	loader->saw_sample_without_time = false;
 	wick_profile_filter_samples(profile, is_in_range, loader);
@@ -323,6 +349,12 @@ static int resolve_range(struct loader *loader, const struct selection *selectio
 	return 0;
 }
 
+static bool asks_for_level(const struct plan *plan, const struct query_side *side)
+{
+	uint32_t levels = kinds_find_levels(side->profile);
+	return levels && levels >> plan->result->sample_type & 1;
+}
+
 int side_load(struct plan *plan, const struct selection *selection, struct query_side *side)
 {
 	AUTO(loader) struct loader loader = { .plan = plan, .side = side };
@@ -349,6 +381,9 @@ int side_load(struct plan *plan, const struct selection *selection, struct query
 			       "%zu file(s) have samples without timestamps: those that the range "
 			       "touches count whole, and those with no start time are left out",
 			       loader.approximate_files);
+	if (!rc && side->file_count && !loader.levels.by_host.count && asks_for_level(plan, side))
+		rc = plan_warn(plan, "live memory is known only at the end of a window, and none "
+				     "ends in the range: choose a longer one");
 	rc = rc ?: profile_error(plan->err, measure_coverage(&loader));
 	if (!rc && plan->query->keep_detail && side == &plan->result->sides[SIDE_MAIN] &&
 	    !loader.undated_ns)

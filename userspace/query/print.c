@@ -76,8 +76,8 @@ void report_prepare(const struct print_options *options, struct query *query)
 		query->granularity =
 			query->keep_detail ? GRANULARITY_ADDRESSES : GRANULARITY_FUNCTIONS;
 	}
-	query->prefers_counts =
-		options->format == REPORT_FOLDED || options->format == REPORT_FIREFOX;
+	query->counts_waits = options->format == REPORT_FIREFOX;
+	query->prefers_counts = options->format == REPORT_FOLDED || query->counts_waits;
 }
 
 enum report_format report_format_of_name(const char *path, enum report_format otherwise)

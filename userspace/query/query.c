@@ -85,7 +85,8 @@ int plan_choose_type(struct plan *plan, struct wick_profile *profile)
 	bool is_asked = is_set(wanted);
 	if (!is_asked)
 		wanted = plan->query->prefers_counts && !plan->is_diff &&
-					 !kinds_find(profile, COLUMN_OFF_CPU)
+					 (plan->query->counts_waits ||
+					  !kinds_find(profile, COLUMN_OFF_CPU))
 				 ? "samples"
 				 : profile_text(profile, profile->header.default_sample_type);
 	char names[256] = "";
@@ -135,16 +136,12 @@ static bool has_value(const struct wick_sample *sample, void *context)
 			      sample - wanted->profile->samples.items)[wanted->type];
 }
 
-/* A graph's counts of stacks are of what it shows, and samples of other kinds have no count. */
-static int narrow_for_graph(struct plan *plan, struct query_side *side,
-			    struct wick_profile *profile)
+/* Counts of stacks are to be of what is shown, and samples of some kinds have no count. */
+static void narrow_to_type(struct wick_profile *profile, size_t type)
 {
-	wick_profile_filter_samples(
-		profile, has_value,
-		&(struct type_of_profile){ profile, plan->result->sample_type });
+	wick_profile_filter_samples(profile, has_value, &(struct type_of_profile){ profile, type });
 	for (size_t i = 0; i < profile->samples.count; i++)
 		*profile_values(profile, i) = *profile_values(profile, i) ?: 1;
-	return plan->query->symbolize ? 0 : unnamed_stacks_count(&side->unnamed, profile);
 }
 
 int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_profile *profile)
@@ -158,7 +155,10 @@ int plan_filter_file(struct plan *plan, struct query_side *side, struct wick_pro
 		rc = query->visit(profile, query->visit_context, plan->err);
 	if (rc < 0)
 		return rc;
-	if (query->for_graph && narrow_for_graph(plan, side, profile) < 0)
+	if (query->for_graph || (!query->keep_detail && kinds_are_mixed(profile)))
+		narrow_to_type(profile, plan->result->sample_type);
+	if (query->for_graph && !query->symbolize &&
+	    unnamed_stacks_count(&side->unnamed, profile) < 0)
 		return error_no_memory(plan->err);
 	if (query->group_by.count)
 		rc = wick_profile_filter_labels(profile,

@@ -36,6 +36,7 @@ struct query {
 	bool normalize;
 	const char *sample_type;
 	bool prefers_counts; /**< Default to "samples", if it counts no waits, outside diffs. */
+	bool counts_waits;   /**< Also if it does. */
 	struct text_list where, group_by;
 	const char *tagfocus, *tagignore, *tagshow, *taghide;
 	const char *focus, *ignore, *hide, *show, *show_from, *prune_from;

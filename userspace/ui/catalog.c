@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "symbolizer/cache_dir.h"
 #include "userspace/formats/window_name.h"
+#include "userspace/query/coverage.h"
 
 #define NS_PER_HOUR (3600 * NS_PER_SECOND)
 #define SUFFIX ".summary"
@@ -100,7 +101,11 @@ int catalog_read(const struct catalog *catalog, const struct listed_file *file,
 	int fd = file->stamp
 			 ? openat(base_of(catalog), file->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC)
 			 : -1;
-	return fd >= 0 && wick_profile_read(fd, out, NULL) == -ENOMEM ? -ENOMEM : 0;
+	if (fd >= 0 && wick_profile_read(fd, out, NULL) == -ENOMEM)
+		return -ENOMEM;
+	/* The duration of a saved merge leaves its gaps out, and would end before its samples. */
+	AUTO(vec) span_list parts = { 0 };
+	return *out ? coverage_take(*out, &parts) : 0;
 }
 
 struct file_run catalog_hour_of(const struct catalog *catalog, struct listed_file *file)

@@ -1,6 +1,8 @@
 #include "userspace/ui/tally.h"
 
 #include "base/text.h"
+#include "userspace/profile/kinds.h"
+#include "userspace/query/coverage.h"
 
 #define PROBE_MEASURE "events/count"
 
@@ -116,6 +118,7 @@ int tally_add_window(struct tally *tally, struct wick_profile *window)
 	if (rc < 0)
 		return rc;
 	bool has_type = false;
+	size_t off_cpu = kinds_find(window, COLUMN_OFF_CPU);
 	for (size_t type = 0; !rc && type < window->types.count; type++) {
 		char text[256];
 		struct contribution part = {
@@ -125,12 +128,11 @@ int tally_add_window(struct tally *tally, struct wick_profile *window)
 		has_type = has_type || part.use & USE_SERIES;
 		for (size_t i = 0; !rc && part.use != USE_NONE && i < window->samples.count; i++) {
 			struct wick_sample sample = window->samples.items[i];
-			bool is_instant =
+			bool has_own_time =
 				sample.time_ns > 0 &&
 				!(part.use & USE_SERIES && sample_type_is_level(tally->type));
 			part.labels = sample.labels;
-			part.span = is_instant ? (struct span){ sample.time_ns, sample.time_ns }
-					       : whole;
+			part.span = has_own_time ? span_of_sample(window, i, off_cpu) : whole;
 			part.value = (double)profile_values(window, i)[type];
 			rc = contribute(tally, &part);
 		}

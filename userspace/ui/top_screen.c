@@ -211,13 +211,25 @@ static void draw_heading(struct painter *painter, const char *numbers, const cha
 		painter->size.columns < LEAST_COLUMNS_FOR_BARS ? 0 : BAR_WIDTH + 2, "", name);
 }
 
+static const char *colour_of(enum wick_frame_kind kind)
+{
+	switch (kind) {
+	case WICK_FRAME_KERNEL:
+		return "\033[36m";
+	case WICK_FRAME_SYNTHETIC:
+		return DIM;
+	case WICK_FRAME_RUNTIME:
+	case WICK_FRAME_GO:
+		return "\033[32m";
+	case WICK_FRAME_NATIVE:
+		break;
+	}
+	return "";
+}
+
 static void draw_row(struct painter *painter, enum top_pane pane, const struct top_row *row,
 		     bool is_chosen)
 {
-	static const char *const colours[] = { [WICK_FRAME_NATIVE] = "",
-					       [WICK_FRAME_KERNEL] = "\033[36m",
-					       [WICK_FRAME_SYNTHETIC] = DIM,
-					       [WICK_FRAME_RUNTIME] = "\033[32m" };
 	const struct top_screen *screen = painter->screen;
 	const struct top_model *model = &screen->model;
 	bool lists_callers = pane == PANE_FUNCTIONS && screen->choice.callees.count;
@@ -235,7 +247,7 @@ static void draw_row(struct painter *painter, enum top_pane pane, const struct t
 				  ? self
 				  : total);
 	if (!is_chosen && !*(getenv("NO_COLOR") ?: ""))
-		fputs(colours[row->kind], painter->out);
+		fputs(colour_of(row->kind), painter->out);
 	fputs(row->kind == WICK_FRAME_KERNEL ? "[k] " : "", painter->out);
 	text_print(painter->out, row->name);
 }

@@ -187,7 +187,7 @@ class Flame {
 		const sort = graph.sortOf(box.node);
 		showTip(event, element('b', 'code', graph.names[graph.name[box.node]]),
 			element('div', 'code quiet', graph.sourceOf(box.node)),
-			element('div', 'quiet', sort === 'group' ? '' : kind === KIND_NATIVE && binary ? `${sort}, in ${printable(binary)}` : sort),
+			element('div', 'quiet', sort === 'group' ? '' : (kind === KIND_NATIVE || kind === KIND_GO) && binary ? `${sort}, in ${printable(binary)}` : sort),
 			...this.figuresOf(box).map(([title, figure]) => pair([title], figure)));
 	}
 

@@ -1,5 +1,5 @@
 // A call tree as graph.c writes it, depth first. Boxes are made only for the nodes that get drawn.
-const KIND_NATIVE = 0, KIND_KERNEL = 1, KIND_SYNTHETIC = 2, KIND_RUNTIME = 3; // as enum wick_frame_kind
+const KIND_NATIVE = 0, KIND_KERNEL = 1, KIND_SYNTHETIC = 2, KIND_RUNTIME = 3, KIND_GO = 4; // as enum wick_frame_kind
 const RARE_FRAME = '[rare calls]';
 
 class Graph {
@@ -63,6 +63,8 @@ class Graph {
 			return `${printable(binary.slice('[runtime:'.length, -1))} code`;
 		if (kind === KIND_KERNEL)
 			return 'kernel';
+		if (kind === KIND_GO)
+			return 'go code';
 		return /\+0x[0-9a-f]+$|^\[.*\]$/.test(name) ? 'unnamed' : isInlined ? 'inlined' : 'native';
 	}
 

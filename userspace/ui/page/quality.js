@@ -9,6 +9,8 @@ const CUT_REASONS = new Map([
 	['file gone', 'the process ended, and its file was not found again'],
 	['stale mapping', 'a library had just been replaced'],
 	['ring full', 'the agent was too far behind'],
+	['too costly', 'the process\'s unwind data took too long to read'],
+	['stack lost', 'a probe\'s hit was counted, but found no room'],
 	['32-bit', 'such processes get their leaf only'],
 	['other pid namespace', 'the process is outside wick\'s'],
 ]);

@@ -3,13 +3,17 @@ const PRESETS = [['1m', 60e3], ['15m', 900e3], ['1h', 3600e3], ['6h', 21600e3], 
 const USUAL_SELECTION_MS = 5 * 60e3;
 const USUAL_GROUPS = ['service_name', 'comm'];
 
+/** After one '=', a value that starts with '~' would be a pattern, and one with '=' would lose that. */
+const equality = (key, value, isNegated) => `${key}${isNegated ? '!' : ''}${/^[=~]/.test(value) ? '==' : '='}${value}`;
+
 /** One kind of question. Asking another hangs up on the last, which ends its work in the server. */
 class Asker {
 	constructor(route) { Object.assign(this, { route, asked: null, controller: null, isBusy: false, problem: '' }); }
 
 	async fetch(parameters) {
+		const tokenBytes = String.fromCharCode(...new TextEncoder().encode(StoreView.token));
 		const response = await fetch(`api/${this.route}?${parameters}`,
-			{ signal: this.controller.signal, headers: { Authorization: `Bearer ${encodeURI(StoreView.token).replaceAll('%25', '%')}` } });
+			{ signal: this.controller.signal, headers: { Authorization: `Bearer ${tokenBytes}` } });
 		document.body.classList.toggle('locked', response.status === 401);
 		$('login').hidden = response.status !== 401;
 		if (!response.ok)
@@ -188,7 +192,7 @@ class StoreView {
 			this.askedAt = Date.now();
 			const answer = await (await asker.fetch(parameters)).json();
 			this.labels = answer.labels;
-			$('labels').replaceChildren(...this.labels.map(([key, value]) => new Option('', `${key}=${value}`)));
+			$('labels').replaceChildren(...this.labels.map(([key, value]) => new Option('', equality(key, value))));
 			this.showControls();
 			this.showGraph(new Graph(answer));
 		}, () => this.showProgress());
@@ -270,7 +274,7 @@ class StoreView {
 			const button = element('button', '', swatch(colour), title);
 			button.disabled = !key || name === null || name === '(none)';
 			button.title = button.disabled ? title : `Only ${title}; with Shift, all but it`;
-			button.onclick = event => this.addFilter(`${key}${event.shiftKey ? '!=' : '='}${name}`);
+			button.onclick = event => this.addFilter(equality(key, name, event.shiftKey));
 			return button;
 		}));
 	}

@@ -68,7 +68,7 @@ class Timeline {
 	rateText(rate) {
 		const { quantity, is_level } = this.type;
 		if (quantity === QUANTITY_TIME && !is_level)
-			return `${threeDigits(rate)} ${this.data.type === 'cpu' ? 'CPU' : 'thread'}${rate === 1 ? '' : 's'}`;
+			return `${threeDigits(rate)} ${this.data.type.startsWith('cpu') ? 'CPU' : 'thread'}${rate === 1 ? '' : 's'}`;
 		return amountText(rate, quantity) + (is_level ? '' : '/s');
 	}
 
