@@ -126,6 +126,7 @@ func clock() {
 func signals() {
 	runtime.LockOSThread()
 	runtime.SetCPUProfileRate(1)
+	deadline += 4 * allowance // nearly all of it goes to the kernel
 	pid, tid := syscall.Getpid(), syscall.Gettid()
 	for cpuTime() < deadline {
 		for i := 0; i < 50; i++ {
