@@ -26,7 +26,8 @@ class Flame {
 	constructor(canvas, scroller) {
 		Object.assign(this, { canvas, scroller, graph: null, rows: [], matches: null, cursor: null, hovered: null });
 		scroller.onscroll = () => this.paint();
-		new ResizeObserver(() => canvas.clientWidth !== this.width && this.layOut()).observe(scroller);
+		new ResizeObserver(() => canvas.clientWidth !== this.width ? this.layOut()
+			: canvas.clientHeight !== scroller.clientHeight && this.paint()).observe(scroller);
 		canvas.onpointermove = event => this.hover(event, this.boxAt(event));
 		canvas.onpointerleave = event => this.hover(event, null);
 		canvas.onclick = event => this.zoomTo(this.boxAt(event));
