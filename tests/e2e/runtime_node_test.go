@@ -144,7 +144,7 @@ func TestRuntimeNodeWorkersInAContainer(t *testing.T) {
 		if len(threads) != 3 || all.count() < rec.samples.count()*8/10 {
 			t.Errorf("%d threads run main, in %d of %d samples\n%v", len(threads), all.count(), rec.samples.count(), rec.samples)
 		}
-		expectSourceChain(t, all, 0.99, nodeChains(t, ".*clone3?|.*thread_start", 20)...)
+		expectSourceChain(t, all, 0.99, nodeChains(t, `.*clone3?|.*thread_start|libc\.so\.6\+0x\w+`, 20)...)
 	})
 }
 

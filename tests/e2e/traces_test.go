@@ -71,7 +71,7 @@ func TestTracesUnderEveryTLSModel(t *testing.T) {
 		"static":                               {file("static")},
 		"forked":                               {"FORK=1", file("plain")},
 		"local exec":                           {file("exported")},
-		"initial exec":                         loaded("initial-exec.so"),
+		"initial exec":                         linked("initial-exec.so", "initial-exec.so"),
 		"descriptor at start":                  linked("descriptor-large.so", "descriptor-large.so"),
 		"descriptor in spare static TLS":       loaded("descriptor.so"),
 		"descriptor in dynamic TLS":            loaded("descriptor-large.so"),

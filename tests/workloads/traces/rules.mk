@@ -3,7 +3,8 @@ TRACE_DESCRIPTORS := -mtls-dialect=$(if $(filter x86_64,$(MACHINE)),gnu2,desc)
 TRACE_TRADITIONAL := -mtls-dialect=$(if $(filter x86_64,$(MACHINE)),gnu,trad)
 TRACE_EXPORT := -Xlinker --export-dynamic-symbol=otel_thread_ctx_v1
 MUSL_SHARED = $(firstword $(wildcard $(SYSROOT)/lib/$(MACHINE)-linux-musl/libc.so) $(MUSL_LIB)/libc.so)
-TRACE_MUSL = -nostdinc -isystem $(SYSROOT)/usr/include/$(MACHINE)-linux-musl -nostdlib $(MUSL_SHARED)
+TRACE_MUSL = -nostdinc -isystem $(SYSROOT)/usr/include/$(MACHINE)-linux-musl -nostdlib \
+	-L$(dir $(MUSL_SHARED)) -l:libc.so
 
 TRACE_HEADERS := traces/writer.h ../../include/wick/context.h
 trace_program = $(call add_workload,traces/$(1),traces/main.c $(TRACE_HEADERS) $(2),-Iinclude $(3))
