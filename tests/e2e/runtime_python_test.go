@@ -132,9 +132,11 @@ func TestRuntimePythonDeep(t *testing.T) {
 		c, ms := newPythonChains(t), byPlace(500, 300)
 		var modes []string
 		for _, mode := range []string{"deep %d 500", "through_c %d 200", "through_ffi %d 200",
-			"builtins %d 200", "distinct %d 500", "deep %d 2000"} {
+			"builtins %d 200", "deep %d 2000"} {
 			modes = append(modes, fmt.Sprintf(mode, ms))
 		}
+		// Under emulation, hashing 500 functions takes longer than a tick.
+		modes = append(modes, fmt.Sprintf("distinct %d 500", byPlace(500, 2000)))
 		rec := record(t, concat([]string{"-F", "297"}, c.command(in.program("python3"), modes...))...)
 
 		deep := expectPython(t, rec, "depth 500", c.descent(500))
@@ -217,6 +219,9 @@ func TestRuntimePythonShortScripts(t *testing.T) {
 }
 
 func TestRuntimePythonFirstProcess(t *testing.T) {
+	if inGuest {
+		t.Skip("an emulated process is no longer young when its library has loaded")
+	}
 	eachPython(t, func(t *testing.T, in installation) {
 		eachBuild(t, in, func(t *testing.T, python string) {
 			c := newPythonChains(t)
