@@ -32,7 +32,7 @@ class Settings:
     tests: str
     kvm: bool
     deadline_seconds: float
-    with_runtimes: bool
+    with_runtimes: bool = False
 
 
 @dataclass(frozen=True)

@@ -31,7 +31,8 @@
 #ifdef __cplusplus
 extern "C" {
 #else
-/* NOLINTNEXTLINE(readability-redundant-declaration,readability-named-parameter): strict C hides it */
+/* Strict C hides it. */
+/* NOLINTNEXTLINE(readability-redundant-declaration,readability-named-parameter) */
 long syscall(long, ...);
 #endif
 

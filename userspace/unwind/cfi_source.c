@@ -148,6 +148,7 @@ static size_t read_header(struct cfi_section *section, struct binary_view *view)
 	section->block_starts = calloc(blocks, sizeof(int32_t));
 	section->blocks = calloc(blocks, sizeof(struct table_entry *));
 	section->count = section->block_starts && section->blocks ? count : 0;
+	section->block_count = section->blocks ? blocks : 0;
 	section->table_offset = header.offset + r.pos;
 	section->table_base = header.vaddr;
 	return blocks * (sizeof(int32_t) + sizeof(struct table_entry *));
@@ -253,7 +254,7 @@ bool cfi_source_find(struct cfi_source *source, struct binary_view *view, uint64
 void cfi_source_drop(struct cfi_source *source)
 {
 	const struct cfi_section *section = &source->eh_frame;
-	for (size_t i = 0; section->block_bytes && i < howmany(section->count, BLOCK_ENTRIES); i++)
+	for (size_t i = 0; i < section->block_count; i++)
 		free(section->blocks[i]);
 	free(section->blocks);
 	free(source->eh_frame.block_starts);

@@ -53,7 +53,7 @@ struct cfi_section {
 	struct table_entry {
 		int32_t start, fde;
 	} * *blocks;
-	size_t block_bytes;
+	size_t block_count, block_bytes;
 	/* ...or one built by reading the section through. */
 	struct fde_ref {
 		uint64_t start, offset;
