@@ -17,7 +17,7 @@ static bool forges;
 void writer_publish(const char *service)
 {
 	forges = getenv("FORGE") != NULL;
-	if (wick_context_publish(service) < 0)
+	if (wick_context_publish(service) < 0 || wick_context_key("tenant") < 0)
 		abort();
 }
 
