@@ -273,7 +273,10 @@ func TestRuntimeJavaAgreesWithFlightRecorder(t *testing.T) {
 
 		const root = "com.sun.tools.javac.main.JavaCompiler.compile"
 		compiling := rec.samples.through(root)
-		expectShare(t, rec.samples.where(func(s sample) bool { return s.framesIn("java") != nil }), 0.99, "complete", complete)
+		// How much new code ran between the last drain and the JVM's exit is a matter of chance.
+		readable := rec.samples.where(func(s sample) bool { return s.framesIn("java") != nil && s.truncation() != "file gone" })
+		expectAtLeast(t, readable, compiling.count()*9/10, "from before the JVM's last moments")
+		expectShare(t, readable, 0.99, "complete", complete)
 		var ours [][]string
 		// JFR samples a thread only while it runs Java code.
 		for _, s := range compiling.where(func(s sample) bool { return languageOf(s.Location[0]) == "java" }) {
