@@ -177,11 +177,12 @@ func stopWorker(t *testing.T, a *agent, prod func()) int {
 	sandboxed := regexp.MustCompile(`(?s)^Name:\twick-symbols\n.*State:\tT.*\nSeccomp:\t2`)
 	for deadline := time.Now().Add(patience()); time.Now().Before(deadline); {
 		prod()
-		lists := must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", a.pid)))
-		if len(lists) == 0 {
-			t.Skip("this kernel does not list a process's children")
-		}
 		for round := time.Now(); time.Since(round) < 500*time.Millisecond; {
+			// Each window has a thread of its own.
+			lists := must(filepath.Glob(fmt.Sprintf("/proc/%d/task/*/children", a.pid)))
+			if len(lists) == 0 {
+				t.Skip("this kernel does not list a process's children")
+			}
 			for _, list := range lists {
 				children, _ := os.ReadFile(list) // threads come and go
 				pid, err := strconv.Atoi(string(bytes.TrimSpace(children)))
@@ -277,9 +278,11 @@ func TestSymbolsWorkerDiesWithTheAgent(t *testing.T) {
 func (p project) runCopies(cgroup string) func() {
 	copies := 0
 	return func() {
-		copies++
-		program := copyFile(p.t, p.path("prog"), p.path(fmt.Sprint("copy", copies)))
-		startInCgroup(p.t, cgroup, program, "20").succeed()
+		// One file would be over in less time than it takes to stop the worker.
+		for last := copies + 8; copies < last; copies++ {
+			program := copyFile(p.t, p.path("prog"), p.path(fmt.Sprint("copy", copies)))
+			startInCgroup(p.t, cgroup, program, "4").succeed()
+		}
 	}
 }
 
